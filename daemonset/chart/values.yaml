@@ -1,0 +1,84 @@
+image:
+  # No image is published: build your own and name it here (docs/install.md).
+  repository: poolport
+  # Empty means the chart's appVersion.
+  tag: ""
+  # Anything but IfNotPresent or Never keeps an offline node from restarting its agent.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# enforce, observe or off. The Node label poolport.dev/mode overrides it.
+mode: enforce
+# What a closed port does: release (as if never allocated), reject or drop.
+closed: release
+# A port in this range stays closed until the agent has decided it. Match --service-node-port-range, or say off.
+guardRange: 30000-32767
+# The Node label that names its pool.
+poolLabel: apps.openyurt.io/nodepool
+# On a node in no pool, Services with a listen rule are: open or closed.
+orphanNodes: open
+# requested, or all to forward every open NodePort without kube-proxy.
+serve: requested
+# Where Service ports are forwarded: primary, all, or comma-separated CIDRs.
+nodeportAddresses: primary
+# Replaces the agent's own list when not empty, for example [22, 6443/tcp, 10248-10259].
+protectedPorts: []
+# Empty means the kubernetes Service, which needs kube-proxy.
+apiServer: ""
+logLevel: info
+# Serves /metrics, /healthz and /readyz on the node's addresses.
+httpPort: 9744
+# Any other flag, as its POOLPORT_* variable.
+extraEnv: []
+
+hostPorts:
+  # Forward pods' hostPorts where the CNI does not.
+  enabled: true
+
+publish:
+  # Serve poolport.dev/publish. This is the agent's only reason to write to pods:
+  # the right to do so, and the admission policy that confines it, come and go together.
+  enabled: true
+  range: 63000-65535
+
+hostPortPolicy:
+  # Deny annotations that take host ports where Pod Security would deny a hostPort.
+  enabled: true
+
+# Directories on the node.
+stateDir: /var/lib/poolport
+cniCacheDir: /var/lib/cni/results
+
+# There is no memory limit: the agent's size follows the cluster's, and a killed agent stops guarding.
+resources:
+  requests:
+    cpu: 20m
+    memory: 96Mi
+
+# An offline node counts as unavailable until it returns, so any smaller budget can be used up by offline
+# nodes alone, and the rollout stalls. The rules stay in the kernel while an agent is replaced.
+updateStrategy:
+  type: RollingUpdate
+  rollingUpdate:
+    maxUnavailable: 100%
+
+priorityClassName: system-node-critical
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations:
+  - operator: Exists
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+
+# Both need the Prometheus Operator's CRDs. Its Prometheus selects them by their labels.
+podMonitor:
+  enabled: false
+  interval: 60s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# For `helm template`. `helm install` needs the namespace to exist already.
+createNamespace: false
