@@ -1,5 +1,5 @@
 // `npm run manifest`: writes the files that are derived from the chart and from the alert rules.
-import { writeFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { execaSync } from 'execa';
 import { parse } from 'yaml';
@@ -32,6 +32,9 @@ export function renderChart(...helmArguments) {
 export function derivedFiles() {
   return {
     [path('poolport.yaml')]: header('daemonset/chart') + renderChart(),
+    // A chart cannot read files outside itself, and npm packs no symbolic links.
+    [path('chart/alerts.yaml')]:
+      header('dashboards/alerts.yaml') + readFileSync(path('../dashboards/alerts.yaml'), 'utf8'),
   };
 }
 
