@@ -1,0 +1,71 @@
+import * as v from 'valibot';
+import type { PodPort } from '../objects.ts';
+import { MAX_PORT, type Protocol, parseProtocol, portKey } from '../ports.ts';
+import { Flaws, type Parsed, quote } from '../problems.ts';
+import { PortNames, splitEntries } from './entries.ts';
+
+/** One entry of `poolport.dev/published`. */
+export interface PublishedPort {
+  readonly name: string;
+  readonly protocol: Protocol;
+  readonly containerPort: number;
+  readonly hostIP: string;
+  readonly hostPort: number;
+}
+
+/** Reads `poolport.dev/publish`: `*`, or container port names and numbers. */
+export function parsePublish(text: string, ports: readonly PodPort[]): Parsed<PodPort[]> {
+  const flaws = new Flaws();
+  const names = new PortNames(ports, ({ containerPort }) => containerPort);
+  const fix = `declare the port under the container's "ports", and write "*" or some of: ${names.valid}`;
+  const chosen = new Map<number, PodPort>();
+  const entries = splitEntries(text, flaws);
+  if (entries.length === 0) flaws.warning('the value is empty, so nothing is published', fix);
+  for (const { text: entry, bare } of entries) {
+    const found = bare === '*' ? ports : names.find(bare);
+    if (found.length === 0) flaws.error(`${quote(entry)} matches no container port`, fix);
+    for (const port of found) {
+      const key = portKey(port.protocol, port.containerPort);
+      if (!chosen.has(key)) chosen.set(key, port);
+    }
+  }
+  return { value: [...chosen.values()], flaws: flaws.list };
+}
+
+const PortNumber = v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(MAX_PORT));
+const Published = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.array(
+    v.object({
+      name: v.optional(v.string(), ''),
+      protocol: v.string(),
+      containerPort: PortNumber,
+      hostIP: v.string(),
+      hostPort: PortNumber,
+    }),
+  ),
+);
+
+/** Anyone who can edit the pod can write this value, so a malformed one is simply empty. */
+export function parsePublished(text: string | undefined): PublishedPort[] {
+  const result = v.safeParse(Published, text, { abortEarly: true });
+  if (!result.success) return [];
+  return result.output.flatMap((entry) => {
+    const protocol = parseProtocol(entry.protocol);
+    return protocol === undefined ? [] : [{ ...entry, protocol }];
+  });
+}
+
+/** Protocols are spelt as in the pod's spec. */
+export function formatPublished(ports: readonly PublishedPort[]): string {
+  return JSON.stringify(
+    ports.map(({ name, protocol, containerPort, hostIP, hostPort }) => ({
+      name,
+      protocol: protocol.toUpperCase(),
+      containerPort,
+      hostIP,
+      hostPort,
+    })),
+  );
+}

@@ -1,0 +1,98 @@
+import type { Claim, Decision, Forwarded, Open, Refusal } from './decisions.ts';
+import { familyOf } from './objects.ts';
+import { contains, covers, MAX_PORT, overlaps, type Ports, type Protocol, portKey } from './ports.ts';
+
+type Obstacle = Omit<Refusal, 'claim'>;
+
+/** Hands out ports, first come first served. `decide` brings the claims in order of strength. */
+export class Arbiter {
+  readonly granted: Decision[] = [];
+  readonly refusals: Refusal[] = [];
+  readonly #single = new Map<number, Decision[]>();
+  readonly #ranges: Decision[] = [];
+  readonly #protectedPorts: readonly Ports[];
+  readonly #listeners: readonly Ports[];
+
+  constructor(protectedPorts: readonly Ports[], listeners: readonly Ports[]) {
+    this.#protectedPorts = protectedPorts;
+    this.#listeners = listeners;
+  }
+
+  holderOf(protocol: Protocol, port: number): Decision | undefined {
+    return (
+      this.#single.get(portKey(protocol, port))?.[0] ??
+      this.#ranges.find((range) => range.protocol === protocol && contains(range, port))
+    );
+  }
+
+  isProtected({ protocol, first }: Ports): boolean {
+    return covers(this.#protectedPorts, protocol, first);
+  }
+
+  /** What keeps a claim on one port from being granted now. */
+  obstacleTo(claim: Claim): Obstacle | undefined {
+    const holder = this.#single
+      .get(portKey(claim.protocol, claim.first))
+      ?.find((held) => shareAnAddress(held.hostIP, claim.hostIP));
+    if (holder !== undefined) return { cause: 'clash', holder };
+    // Kubernetes allocated these; there is nothing for us to refuse.
+    if (claim.kind === 'nodePort' || claim.kind === 'healthCheck') return undefined;
+    if (this.isProtected(claim)) return { cause: 'protected' };
+    if (claim.kind !== 'hostPort' && covers(this.#listeners, claim.protocol, claim.first)) return { cause: 'listener' };
+    return undefined;
+  }
+
+  claimPort(decision: Open | Forwarded): void {
+    const obstacle = this.obstacleTo(decision);
+    if (obstacle !== undefined) {
+      this.refusals.push({ claim: decision, ...obstacle });
+      return;
+    }
+    this.granted.push(decision);
+    const key = portKey(decision.protocol, decision.first);
+    const holders = this.#single.get(key);
+    if (holders === undefined) this.#single.set(key, [decision]);
+    else holders.push(decision);
+  }
+
+  /** Grants the free stretches of a range. All single ports must have been claimed first. */
+  claimRange(range: Forwarded): void {
+    const met = new Map<Refusal['cause'], Obstacle>();
+    const pieces: Forwarded[] = [];
+    let next = range.first;
+    for (const [ports, obstacle] of this.#obstaclesIn(range)) {
+      if (ports.first > next) pieces.push({ ...range, first: next, last: ports.first - 1 });
+      next = Math.max(next, ports.last + 1);
+      if (obstacle.holder?.owner !== range.owner && !met.has(obstacle.cause)) met.set(obstacle.cause, obstacle);
+    }
+    if (next <= range.last) pieces.push({ ...range, first: next });
+    for (const piece of pieces) {
+      this.granted.push(piece);
+      this.#ranges.push(piece);
+    }
+    // 1-65535 asks for whatever is free, so only another range can disappoint it.
+    const wantsTheRest = range.first === 1 && range.last === MAX_PORT;
+    const rival =
+      wantsTheRest && this.#ranges.find((held) => held.protocol === range.protocol && held.owner !== range.owner);
+    if (!wantsTheRest) for (const obstacle of met.values()) this.refusals.push({ claim: range, ...obstacle });
+    else if (rival && pieces.length === 0) this.refusals.push({ claim: range, cause: 'clash', holder: rival });
+  }
+
+  #obstaclesIn(range: Ports): [Ports, Obstacle][] {
+    const inRange = (ports: Ports): boolean => ports.protocol === range.protocol && overlaps(ports, range);
+    return [
+      ...this.granted.filter(inRange).map((holder): [Ports, Obstacle] => [holder, { cause: 'clash', holder }]),
+      ...this.#protectedPorts.filter(inRange).map((ports): [Ports, Obstacle] => [ports, { cause: 'protected' }]),
+      ...this.#listeners.filter(inRange).map((ports): [Ports, Obstacle] => [ports, { cause: 'listener' }]),
+    ].sort(([a], [b]) => a.first - b.first);
+  }
+}
+
+export function isWildcard(hostIP: string): boolean {
+  return hostIP === '0.0.0.0' || hostIP === '::';
+}
+
+function shareAnAddress(a: string | undefined, b: string | undefined): boolean {
+  if (a === undefined || b === undefined || a === b) return true;
+  return familyOf(a) === familyOf(b) && (isWildcard(a) || isWildcard(b));
+}

@@ -1,0 +1,118 @@
+// `docker run -P` for pods: a free port for each chosen container port, the same one for the pod's life.
+import type { Arbiter } from './arbiter.ts';
+import type { PodClaims } from './claims.ts';
+import type { Forwarded, Leases } from './decisions.ts';
+import { keyOf, type Pod, type PodPort } from './objects.ts';
+import { contains, covers, onePort, type Ports, PROTOCOLS, type Protocol, portKey, type Span } from './ports.ts';
+
+export const NO_LEASES: Leases = { held: {}, freed: [] };
+
+interface Want {
+  readonly id: string;
+  readonly pod: Pod;
+  readonly port: PodPort;
+  /** The port that the pod's annotation names. */
+  readonly hint: number | undefined;
+}
+
+export interface Publishing {
+  readonly range: Span;
+  /** Missing when the state directory was lost. */
+  readonly leases: Leases | undefined;
+  /** Weaker claims, which a new published port should still leave alone. */
+  readonly requested: ReadonlySet<number>;
+  readonly ranges: readonly Ports[];
+}
+
+/** `pods` come oldest first. Returns the new leases. */
+export function publish(pods: readonly PodClaims[], arbiter: Arbiter, publishing: Publishing): Leases {
+  const { range, leases = NO_LEASES } = publishing;
+  const held: Record<string, number> = {};
+  const freed = new Set(leases.freed);
+  const wants = pods.flatMap(wantsOf);
+  const waiting = (): Want[] => wants.filter(({ id }) => held[id] === undefined);
+  const available = (want: Want, port: number): boolean =>
+    contains(range, port) && arbiter.obstacleTo(decisionFor(want, port)) === undefined;
+  const grant = (want: Want, port: number): void => {
+    arbiter.claimPort(decisionFor(want, port));
+    held[want.id] = port;
+    freed.delete(portKey(want.port.protocol, port));
+  };
+
+  for (const want of wants) {
+    const port = leases.held[want.id];
+    if (port === undefined || !contains(range, port)) continue;
+    if (available(want, port)) grant(want, port);
+    // Claiming it anyway records who displaced it.
+    else arbiter.claimPort(decisionFor(want, port));
+  }
+  for (const [id, port] of Object.entries(leases.held)) {
+    if (held[id] === undefined) freed.add(portKey(protocolOfLease(id), port));
+  }
+
+  // Annotations stand in for lost leases. Those that the agent wrote go first.
+  for (const want of waiting().sort((a, b) => Number(b.pod.publishedByAgent) - Number(a.pod.publishedByAgent))) {
+    const { hint, pod, port } = want;
+    if (hint === undefined || !available(want, hint)) continue;
+    const recovered = publishing.leases === undefined && pod.publishedByAgent;
+    if (recovered || reluctance(port.protocol, hint, freed, publishing) === 0) grant(want, hint);
+  }
+
+  const queues = new Map<Protocol, Iterator<number, undefined>>();
+  for (const want of waiting()) {
+    const { protocol, containerPort } = want.port;
+    const queue = queues.get(protocol) ?? candidates(protocol, freed, publishing);
+    queues.set(protocol, queue);
+    let port = queue.next().value;
+    while (port !== undefined && !available(want, port)) port = queue.next().value;
+    if (port !== undefined) grant(want, port);
+    else arbiter.refusals.push({ claim: decisionFor(want, containerPort), cause: 'range_full' });
+  }
+  return { held, freed: [...freed] };
+}
+
+/** 0 for a port that nobody wants or used; higher the more it would disturb. */
+function reluctance(protocol: Protocol, port: number, freed: ReadonlySet<number>, others: Publishing): number {
+  const key = portKey(protocol, port);
+  if (others.requested.has(key)) return Number.POSITIVE_INFINITY;
+  return (covers(others.ranges, protocol, port) ? 2 : 0) + (freed.has(key) ? 1 : 0);
+}
+
+/** Unused ports first, then freed ones, longest ago first; those inside a Service's range only after all that. */
+function candidates(protocol: Protocol, freed: ReadonlySet<number>, others: Publishing): Iterator<number, undefined> {
+  const age = new Map([...freed].map((key, index) => [key, index]));
+  const ranked: { port: number; rank: number; age: number }[] = [];
+  for (let port = others.range.first; port <= others.range.last; port++) {
+    const rank = reluctance(protocol, port, freed, others);
+    if (Number.isFinite(rank)) ranked.push({ port, rank, age: age.get(portKey(protocol, port)) ?? 0 });
+  }
+  return ranked
+    .sort((a, b) => a.rank - b.rank || a.age - b.age)
+    .map(({ port }) => port)
+    .values();
+}
+
+function wantsOf({ pod, publish, published }: PodClaims): Want[] {
+  return publish.map((port) => ({
+    id: `${keyOf(pod)}/${pod.uid}/${port.containerPort}/${port.protocol}`,
+    pod,
+    port,
+    hint: published.find((entry) => entry.protocol === port.protocol && entry.containerPort === port.containerPort)
+      ?.hostPort,
+  }));
+}
+
+function protocolOfLease(id: string): Protocol {
+  return PROTOCOLS.find((protocol) => id.endsWith(`/${protocol}`)) ?? 'tcp';
+}
+
+function decisionFor({ pod, port }: Want, hostPort: number): Forwarded {
+  return {
+    ...onePort(port.protocol, hostPort),
+    kind: 'published',
+    owner: pod,
+    state: 'forwarded',
+    reason: `publishes container port ${port.containerPort}`,
+    target: { kind: 'pod', pod, port },
+  };
+}
