@@ -1,0 +1,142 @@
+// The flags that several commands share, and the parsers of flag values.
+import { InvalidArgumentError, Option } from 'commander';
+import { canonicalCidr } from '../cluster/slim.ts';
+import type { ProgramSettings } from '../dataplane/program.ts';
+import { type Ports, PROTOCOLS, parseProtocol, parseSpan, type Span } from '../policy/ports.ts';
+import type { HttpAddress } from '../settings.ts';
+
+/** SSH, etcd, the API server, kubelet, kube-proxy, yurthub, VXLAN and the agent. */
+const PROTECTED_PORTS =
+  '22/tcp,2379-2381/tcp,6443/tcp,10248-10250/tcp,10255-10257/tcp,10259/tcp,10261/tcp,10267-10269/tcp,4789/udp,8472/udp,9744/tcp';
+
+/** A flag with its `POOLPORT_*` variable. */
+export function flag(syntax: string, description: string): Option {
+  const option = new Option(syntax, description);
+  return option.env(`POOLPORT_${option.name().toUpperCase().replaceAll('-', '_')}`);
+}
+
+/** A flag whose default is written as a user would type it. */
+export function parsedFlag<T>(syntax: string, description: string, parse: (text: string) => T, preset: string): Option {
+  return flag(syntax, description).argParser(parse).default(parse(preset), preset);
+}
+
+/** Commander takes any value of a plain switch's variable, "false" too, as true. */
+export function switchFlag(name: string, description: string): Option {
+  return parsedFlag(`${name} [true|false]`, description, parseBoolean, 'false').preset('true');
+}
+
+export function stateDirFlag(): Option {
+  return flag('--state-dir <path>', "the agent's snapshot and socket").default('/var/lib/poolport');
+}
+
+export function nodeNameFlag(): Option {
+  return flag('--node-name <name>', "this node's name").default(process.env.NODE_NAME, '$NODE_NAME');
+}
+
+/** Parses to an `ApiLocation`. */
+export function apiFlags(): Option[] {
+  return [
+    flag('--kubeconfig <path>', 'credentials for the API server'),
+    flag(
+      '--api-server <url>',
+      "the API server's address, instead of the one that comes with the credentials",
+    ).argParser(parseUrl),
+  ];
+}
+
+/** Parses to `PolicySettings`. */
+export function policyFlags(): Option[] {
+  return [
+    flag('--pool-label <key>', "the Node label that names a node's pool").default('apps.openyurt.io/nodepool'),
+    flag('--orphan-nodes <state>', 'Services with a listen rule, on a node in no pool')
+      .choices(['open', 'closed'])
+      .default('open'),
+    flag('--serve <which>', 'forward only what asks for it, or every open NodePort')
+      .choices(['requested', 'all'])
+      .default('requested'),
+    parsedFlag('--guard-range <range|off>', 'ports that stay closed until decided', parseSpanOrOff, '30000-32767'),
+    parsedFlag('--protected-ports <list>', 'ports that are never forwarded', parsePortList, PROTECTED_PORTS),
+    flag('--host-ports <on|off>', "forward pods' hostPorts").choices(['on', 'off']).default('on'),
+    parsedFlag('--publish-range <range|off>', 'ports for poolport.dev/publish', parseSpanOrOff, '63000-65535'),
+  ];
+}
+
+/** Parses to the rest of `ProgramSettings`. */
+export function programFlags(): Option[] {
+  return [
+    flag('--closed <action>', 'what a client meets on a closed port')
+      .choices(['release', 'reject', 'drop'])
+      .default('release'),
+    parsedFlag(
+      '--nodeport-addresses <primary|all|CIDRs>',
+      'where Service ports are forwarded',
+      parseAddresses,
+      'primary',
+    ),
+    parsedFlag('--mark-bit <0-31>', 'the packet mark bit that asks for masquerading', parseMarkBit, '12'),
+  ];
+}
+
+const UNIT_MS: Readonly<Record<string, number>> = { ms: 1, s: 1000, m: 60_000, h: 3_600_000 };
+
+export function durationOfAtLeast(minimumMs: number): (text: string) => number {
+  return (text) => {
+    const [, amount, unit = ''] = /^(\d+(?:\.\d+)?)(ms|s|m|h)$/.exec(text) ?? [];
+    const ms = Number(amount) * (UNIT_MS[unit] ?? Number.NaN);
+    if (ms >= minimumMs && ms <= 24 * 3_600_000) return ms;
+    throw new InvalidArgumentError(`Write a duration from ${minimumMs / 1000}s to 24h, such as 20s or 5m.`);
+  };
+}
+
+export function parseHttpAddress(text: string): HttpAddress {
+  const [, ipv6, host, port] = /^(?:\[(.+)\]|([^:]*)):(\d{1,5})$/.exec(text) ?? [];
+  if (Number(port) <= 65535) return { host: ipv6 ?? (host || undefined), port: Number(port) };
+  throw new InvalidArgumentError('Write HOST:PORT, such as :9744, 127.0.0.1:9744 or [::1]:9744.');
+}
+
+function parseBoolean(text: string): boolean {
+  if (/^(true|1|false|0)$/i.test(text)) return /^(true|1)$/i.test(text);
+  throw new InvalidArgumentError('Write true or false.');
+}
+
+function parseUrl(text: string): string {
+  if (/^https?:\/\//.test(text) && URL.canParse(text)) return text;
+  throw new InvalidArgumentError('Write a URL, such as https://10.0.0.1:6443.');
+}
+
+function parseSpanOrOff(text: string): Span | 'off' {
+  const span = text === 'off' ? text : parseSpan(text);
+  if (span === undefined) throw new InvalidArgumentError('Write a rising range such as 30000-32767, or off.');
+  return span;
+}
+
+function parsePortList(text: string): Ports[] {
+  return commaList(text).flatMap((entry) => {
+    const [numbers = '', name, ...rest] = entry.split('/');
+    const span = parseSpan(numbers);
+    const protocols = PROTOCOLS.filter((protocol) => name === undefined || parseProtocol(name) === protocol);
+    if (span && protocols.length > 0 && rest.length === 0) return protocols.map((protocol) => ({ protocol, ...span }));
+    throw new InvalidArgumentError(`"${entry}" is no port. Write a list such as 22,2379-2380/tcp,8472/udp.`);
+  });
+}
+
+function parseAddresses(text: string): ProgramSettings['nodeportAddresses'] {
+  if (text === 'primary' || text === 'all') return text;
+  const cidrs = commaList(text).map(canonicalCidr);
+  if (cidrs.length > 0 && cidrs.every((cidr) => cidr !== undefined)) return cidrs;
+  throw new InvalidArgumentError('Write primary, all, or CIDRs such as 192.0.2.0/24,2001:db8::/64.');
+}
+
+function parseMarkBit(text: string): number {
+  const bit = /^\d{1,2}$/.test(text) ? Number(text) : 32;
+  if (bit > 31) throw new InvalidArgumentError('Write a bit number from 0 to 31.');
+  if (bit === 14) throw new InvalidArgumentError("Bit 14 (0x4000) is kube-proxy's; choose another.");
+  return bit;
+}
+
+function commaList(text: string): string[] {
+  return text
+    .split(',')
+    .map((entry) => entry.trim())
+    .filter(Boolean);
+}

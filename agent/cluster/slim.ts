@@ -1,0 +1,176 @@
+// Kubernetes objects become slim records here. Omitted fields get the API server's defaults.
+import { isIP, SocketAddress } from 'node:net';
+import type { V1Endpoint, V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import {
+  ANNOTATIONS,
+  type Endpoint,
+  type EndpointSlice,
+  FAMILIES,
+  familyOf,
+  keyOf,
+  type Named,
+  type Node,
+  type Pod,
+  type PodPort,
+  type Service,
+} from '../policy/objects.ts';
+import { MAX_PORT, type Protocol, parseProtocol } from '../policy/ports.ts';
+
+export const FIELD_MANAGER = 'poolport';
+const DEFAULT_AFFINITY_SECONDS = 10800;
+const SERVICE_LB = 'svccontroller.k3s.cattle.io';
+
+export function nameOf(metadata: V1ObjectMeta | undefined): Named {
+  return { namespace: metadata?.namespace || 'default', name: metadata?.name ?? '' };
+}
+
+/** Missing for the types that have no node ports. */
+export function slimService({ metadata, spec, status }: V1Service): Service | undefined {
+  if (spec?.type !== 'NodePort' && spec?.type !== 'LoadBalancer') return undefined;
+  // kube-proxy writes no rule for a balancer in Proxy mode, so there is nothing to close.
+  const balancers = (status?.loadBalancer?.ingress ?? []).filter(({ ipMode }) => ipMode !== 'Proxy');
+  const families = FAMILIES.filter((family) => spec.ipFamilies?.includes(`IPv${family}`));
+  return {
+    kind: 'Service',
+    ...annotated(metadata),
+    ports: (spec.ports ?? []).flatMap(({ name, protocol, port, nodePort }) =>
+      isPort(port) ? [{ name: name ?? '', protocol: protocolOf(protocol), port, nodePort: portIfAny(nodePort) }] : [],
+    ),
+    families: families.length > 0 ? families : FAMILIES,
+    healthCheckNodePort: portIfAny(spec.healthCheckNodePort),
+    externalAddresses: addressesIn([...(spec.externalIPs ?? []), ...balancers.map(({ ip }) => ip)]),
+    localTraffic: spec.externalTrafficPolicy === 'Local',
+    affinitySeconds:
+      spec.sessionAffinity === 'ClientIP'
+        ? affinityOf(spec.sessionAffinityConfig?.clientIP?.timeoutSeconds)
+        : undefined,
+    otherProxy: metadata?.labels?.['service.kubernetes.io/service-proxy-name'] !== undefined,
+  };
+}
+
+/** Missing for a pod that has finished. */
+export function slimPod({ metadata, spec, status }: V1Pod): Pod | undefined {
+  if (status?.phase === 'Succeeded' || status?.phase === 'Failed') return undefined;
+  const sidecars = (spec?.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === 'Always');
+  const service = metadata?.labels?.[`${SERVICE_LB}/svcname`];
+  const namespace = metadata?.labels?.[`${SERVICE_LB}/svcnamespace`] ?? nameOf(metadata).namespace;
+  return {
+    kind: 'Pod',
+    ...annotated(metadata),
+    ports: [...(spec?.containers ?? []), ...sidecars]
+      .flatMap(({ ports }) => ports ?? [])
+      .flatMap(({ name, protocol, containerPort, hostPort, hostIP }): PodPort[] => {
+        if (!isPort(containerPort)) return [];
+        const address = canonicalAddress(hostIP);
+        // The API server does not check hostIP. A bad one must not widen to every address.
+        const bound = hostIP && address === undefined ? undefined : portIfAny(hostPort);
+        return [{ name: name ?? '', protocol: protocolOf(protocol), containerPort, hostPort: bound, hostIP: address }];
+      }),
+    addresses: addressesIn([status?.podIP, ...(status?.podIPs ?? []).map(({ ip }) => ip)]),
+    hostIP: canonicalAddress(status?.hostIP),
+    hostNetwork: spec?.hostNetwork === true,
+    publishedByAgent: (metadata?.managedFields ?? []).some(
+      ({ manager, fieldsV1 }) =>
+        manager === FIELD_MANAGER && JSON.stringify(fieldsV1 ?? {}).includes(`"f:${ANNOTATIONS.published}"`),
+    ),
+    serviceLbFor: service === undefined ? undefined : keyOf({ namespace, name: service }),
+  };
+}
+
+export function slimNode({ metadata, spec, status }: V1Node): Node {
+  const own = (status?.addresses ?? []).filter(({ type }) => type === 'InternalIP' || type === 'ExternalIP');
+  return {
+    name: metadata?.name ?? '',
+    uid: metadata?.uid ?? '',
+    labels: metadata?.labels ?? {},
+    addresses: addressesIn(own.map(({ address }) => address)),
+    podCidrs: (spec?.podCIDRs ?? (spec?.podCIDR ? [spec.podCIDR] : [])).flatMap((cidr) => canonicalCidr(cidr) ?? []),
+  };
+}
+
+/** Missing for a slice of no Service, or of host names. */
+export function slimSlice(slice: V1EndpointSlice, nodeName: string): EndpointSlice | undefined {
+  const { namespace, name } = nameOf(slice.metadata);
+  const service = slice.metadata?.labels?.['kubernetes.io/service-name'];
+  const family = FAMILIES.find((family) => slice.addressType === `IPv${family}`);
+  if (service === undefined || family === undefined) return undefined;
+  return {
+    namespace,
+    name,
+    service: keyOf({ namespace, name: service }),
+    family,
+    ports: (slice.ports ?? []).flatMap(({ name, protocol, port }) =>
+      isPort(port) ? [{ name: name ?? '', protocol: protocolOf(protocol), port }] : [],
+    ),
+    endpoints: (slice.endpoints ?? [])
+      .flatMap((endpoint) => slimEndpoint(endpoint, namespace, nodeName) ?? [])
+      .filter(({ address }) => familyOf(address) === family),
+  };
+}
+
+function slimEndpoint(endpoint: V1Endpoint, namespace: string, nodeName: string): Endpoint | undefined {
+  const { conditions, hints, targetRef } = endpoint;
+  const address = canonicalAddress(endpoint.addresses?.[0]);
+  const ready = conditions?.ready ?? true;
+  const draining = (conditions?.serving ?? true) && conditions?.terminating;
+  if (address === undefined || !(ready || draining)) return undefined;
+  const local = endpoint.nodeName === nodeName && targetRef?.kind === 'Pod';
+  return {
+    address,
+    condition: ready ? 'ready' : 'draining',
+    node: endpoint.nodeName,
+    ...(local && {
+      pod: { namespace: targetRef.namespace ?? namespace, name: targetRef.name ?? '', uid: targetRef.uid ?? '' },
+    }),
+    ...(hints?.forZones && { forZones: hints.forZones.map(({ name }) => name) }),
+    ...(hints?.forNodes && { forNodes: hints.forNodes.map(({ name }) => name) }),
+  };
+}
+
+/** The spelling that nft and conntrack print. Anything else is missing, so no stray text reaches them. */
+export function canonicalAddress(text: string | undefined): string | undefined {
+  if (typeof text !== 'string' || text.includes('%')) return undefined;
+  const family = isIP(text);
+  if (family !== 6) return family === 4 ? text : undefined;
+  return new SocketAddress({ address: text, family: 'ipv6' }).address;
+}
+
+export function canonicalCidr(text: string): string | undefined {
+  const [host, prefix = '', ...rest] = text.split('/');
+  const address = canonicalAddress(host);
+  if (address === undefined || rest.length > 0 || !/^\d{1,3}$/.test(prefix)) return undefined;
+  return Number(prefix) <= (familyOf(address) === 4 ? 32 : 128) ? `${address}/${Number(prefix)}` : undefined;
+}
+
+export function addressesIn(texts: readonly (string | undefined)[]): string[] {
+  return [...new Set(texts.flatMap((text) => canonicalAddress(text) ?? []))];
+}
+
+function annotated(metadata: V1ObjectMeta | undefined): Named & Pick<Service, 'uid' | 'created' | 'annotations'> {
+  const annotations: Record<string, string> = {};
+  for (const key of Object.values(ANNOTATIONS)) {
+    const value = metadata?.annotations?.[key];
+    if (value !== undefined) annotations[key] = value;
+  }
+  // The client's types say Date; on the wire it is a string.
+  const created = new Date(metadata?.creationTimestamp ?? Number.NaN).toJSON() ?? '';
+  return { ...nameOf(metadata), uid: metadata?.uid ?? '', created, annotations };
+}
+
+function protocolOf(text: string | undefined): Protocol {
+  return parseProtocol(text ?? '') ?? 'tcp';
+}
+
+function isPort(value: unknown): value is number {
+  return typeof value === 'number' && Number.isInteger(value) && value >= 1 && value <= MAX_PORT;
+}
+
+function portIfAny(value: unknown): number | undefined {
+  return isPort(value) ? value : undefined;
+}
+
+function affinityOf(seconds: number | undefined): number {
+  return seconds !== undefined && Number.isInteger(seconds) && seconds > 0
+    ? Math.min(seconds, 86400)
+    : DEFAULT_AFFINITY_SECONDS;
+}

@@ -1,0 +1,41 @@
+import type { Logger } from 'pino';
+import type { ClusterStore } from './store.ts';
+
+export const RESOURCES = ['services', 'node', 'pods', 'endpointslices', 'pool_nodes', 'manifests'] as const;
+export type Resource = (typeof RESOURCES)[number];
+
+/** What only forwarding needs, and a node that merely opens and closes ports never downloads. */
+export interface Needs {
+  readonly slices: boolean;
+  /** The pool whose nodes are wanted. */
+  readonly pool: string | undefined;
+}
+
+/** Keeps a `ClusterStore` current, from the API server or from files. */
+export interface Source {
+  /** Keeps trying until the signal aborts. */
+  run(signal: AbortSignal): Promise<void>;
+  need(needs: Needs): void;
+  /** Everything that is needed has been read in full since the agent started. */
+  readonly complete: boolean;
+  /** The latest attempt to read something failed. */
+  readonly failing: boolean;
+  /** The API server answers, but rejects the agent's credentials. */
+  readonly refused: boolean;
+  /** This has been read since the agent started, so the store no longer holds the snapshot's copy. */
+  hasRead(resource: Resource): boolean;
+}
+
+export interface SourceMonitor {
+  listed(resource: Resource): void;
+  failed(resource: Resource): void;
+  healthy(resource: Resource): void;
+}
+
+export interface SourceContext {
+  readonly store: ClusterStore;
+  readonly nodeName: string;
+  readonly poolLabel: string;
+  readonly log: Logger;
+  readonly monitor: SourceMonitor;
+}
