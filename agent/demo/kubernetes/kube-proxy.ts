@@ -1,0 +1,34 @@
+import type { Daemon } from '../daemon.ts';
+import { CLUSTER_CIDRS, FAMILIES } from '../network/addresses.ts';
+import type { Host } from '../network/host.ts';
+
+export type KubeProxyMode = 'nftables' | 'iptables';
+
+/** Starts the real kube-proxy and waits for its first sync. Later flags override earlier ones. */
+export async function startKubeProxy(
+  node: Host,
+  kubeconfig: string,
+  mode: KubeProxyMode,
+  flags: readonly string[] = [],
+): Promise<Daemon> {
+  const proxy = node.start([
+    'kube-proxy',
+    `--kubeconfig=${kubeconfig}`,
+    `--hostname-override=${node.name}`,
+    `--proxy-mode=${mode}`,
+    `--cluster-cidr=${CLUSTER_CIDRS.IPv4},${CLUSTER_CIDRS.IPv6}`,
+    // Both modes read this flag. Its default, a second, would be most of a test's time.
+    '--iptables-min-sync-period=0',
+    // These settings belong to the machine, not to a namespace.
+    '--conntrack-max-per-core=0',
+    '--conntrack-tcp-timeout-established=0',
+    '--conntrack-tcp-timeout-close-wait=0',
+    '--oom-score-adj=0',
+    '--v=2',
+    ...flags,
+  ]);
+  const hasSynced = (family: string) =>
+    proxy.lines.some((line) => /SyncProxyRules complete/.test(line) && line.includes(family));
+  await proxy.until('its first sync', () => FAMILIES.every(hasSynced));
+  return proxy;
+}

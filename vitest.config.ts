@@ -1,0 +1,35 @@
+import { defineConfig } from 'vitest/config';
+import { isolatedPool } from './test/support/isolated-pool.ts';
+
+/** A suite is the folder test/NAME. The programs it needs are listed under that name in the tool catalog. */
+function suite(name: string, overrides = {}) {
+  return {
+    test: {
+      name,
+      include: [`test/${name}/**/*.test.ts`],
+      globalSetup: ['test/support/install-tools.ts'],
+      pool: isolatedPool,
+      // Tests wait for conditions. These limits only end a test that has already failed.
+      testTimeout: 120_000,
+      hookTimeout: 180_000,
+      expect: { poll: { timeout: 30_000, interval: 25 } },
+      ...overrides,
+    },
+  };
+}
+
+export default defineConfig({
+  test: {
+    // Most of a cluster test is waiting, so even two cores have room for three files.
+    maxWorkers: 3,
+    projects: [
+      suite('unit'),
+      suite('kernel'),
+      suite('cluster'),
+      suite('apps'),
+      suite('node'),
+      // Installing the package takes the registry, so this suite stays on the host's network.
+      suite('package', { pool: 'forks', testTimeout: 600_000 }),
+    ],
+  },
+});
