@@ -17,6 +17,7 @@ export const API_SERVER = `https://${GATEWAY.IPv4}:${API_PORT}`;
 export const AGENT_NAMESPACE = 'poolport-system';
 const AGENT_ACCOUNT = 'poolport';
 const ETCD_URL = 'http://127.0.0.1:2379';
+const WITHOUT_CONTROLLERS = '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition';
 
 // `drop` is a dead uplink: open connections just fall silent. `reject` resets them.
 const PARTITION_RULES = `
@@ -38,6 +39,8 @@ const PARTITION_RULES = `
 export interface ControlPlaneOptions {
   /** Whether to apply daemonset/poolport.yaml, which is where agents get their rights. Yes unless given. */
   readonly install?: boolean;
+  /** Set by a caller that runs the controller manager: keeps the admission plugins that wait for it. */
+  readonly controllers?: boolean;
   readonly apiServerFlags?: readonly string[];
 }
 
@@ -51,7 +54,8 @@ export class ControlPlane extends Cluster {
   #api: ApiClient | undefined;
 
   static async start(dir: string, options: ControlPlaneOptions = {}): Promise<ControlPlane> {
-    const plane = new ControlPlane(join(dir, 'control-plane'), options.apiServerFlags ?? []);
+    const flags = [...(options.controllers ? [] : [WITHOUT_CONTROLLERS]), ...(options.apiServerFlags ?? [])];
+    const plane = new ControlPlane(join(dir, 'control-plane'), flags);
     await execa('nft', [PARTITION_RULES]);
     plane.#startEtcd();
     await plane.startApiServer();
@@ -162,8 +166,6 @@ export class ControlPlane extends Cluster {
       `--service-account-signing-key-file=${key}`,
       `--service-cluster-ip-range=${SERVICE_CIDRS.IPv4},${SERVICE_CIDRS.IPv6}`,
       '--allow-privileged',
-      // These wait for controllers that do not run here.
-      '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition',
       ...this.#flags,
     ]);
     this.#apiServer = server;

@@ -2,13 +2,11 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { execa } from 'execa';
+import { Fatal } from '../../errors.ts';
 import { isolated } from '../isolation.ts';
 import { type CondaTool, type DebianTool, KUBERNETES_VERSION, TOOLS, type ToolName } from './catalog.ts';
 import { debianCommand, installDebian } from './debian.ts';
 import { downloadVerified, releaseUrl } from './release.ts';
-
-/** This machine lacks something; the message says how to get it. */
-export class SetupError extends Error {}
 
 const OWN_BINARIES_HINT = 'put it on the PATH, or name its folder in KUBE_BIN_DIR';
 
@@ -23,7 +21,7 @@ export async function ensureTools(names: readonly ToolName[], { install }: { ins
   if (fromDebian.length > 0) {
     if (!install || process.getuid?.() !== 0 || !isOnPath('apt-get')) {
       const names = missing.filter((name) => 'debian' in TOOLS[name]).join(', ');
-      throw new SetupError(`missing ${names}. On Debian or Ubuntu, run:\n  ${debianCommand(fromDebian)}`);
+      throw new Fatal(`missing ${names}. On Debian or Ubuntu, run:\n  ${debianCommand(fromDebian)}`);
     }
     await installDebian(fromDebian);
   }
@@ -31,11 +29,11 @@ export async function ensureTools(names: readonly ToolName[], { install }: { ins
     const tool = toolNamed(name);
     // One conda package brings several programs.
     if ('debian' in tool || isPresent(name)) continue;
-    if (!install) throw new SetupError(`missing ${name}: add --install to download it, ${OWN_BINARIES_HINT}`);
+    if (!install) throw new Fatal(`missing ${name}: add --install to download it, ${OWN_BINARIES_HINT}`);
     await fetchTool(name, tool);
   }
   const stillMissing = names.filter((name) => !isPresent(name));
-  if (stillMissing.length > 0) throw new SetupError(`still missing after installation: ${stillMissing.join(', ')}`);
+  if (stillMissing.length > 0) throw new Fatal(`still missing after installation: ${stillMissing.join(', ')}`);
   await checkNamespaces();
 }
 
@@ -55,14 +53,14 @@ async function fetchTool(name: ToolName, tool: CondaTool): Promise<void> {
       failures.push(String(error));
     }
   }
-  throw new SetupError([`missing ${name}: install micromamba, ${OWN_BINARIES_HINT}`, ...failures].join('\n'));
+  throw new Fatal([`missing ${name}: install micromamba, ${OWN_BINARIES_HINT}`, ...failures].join('\n'));
 }
 
 async function checkNamespaces(): Promise<void> {
   const { file, args } = isolated(['true']);
   const { failed, stderr } = await execa(file, args, { reject: false });
   if (!failed) return;
-  throw new SetupError(
+  throw new Fatal(
     `cannot create namespaces (${stderr}). Run as root, in a container with --privileged, or allow user namespaces:\n` +
       '  sudo sysctl --ignore kernel.unprivileged_userns_clone=1 kernel.apparmor_restrict_unprivileged_userns=0',
   );

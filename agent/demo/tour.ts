@@ -1,0 +1,89 @@
+import type { KubeProxyMode } from './kubernetes/kube-proxy.ts';
+import { ECHO_PORT, podObject, service } from './kubernetes/objects.ts';
+import type { SandboxPod } from './node.ts';
+import { type Column, showPorts } from './port-table.ts';
+import type { Sandbox } from './sandbox.ts';
+
+const LISTEN = 'nodeport.openyurt.io/listen';
+
+export interface TourOptions {
+  readonly kubeProxy?: KubeProxyMode;
+  /** For every agent. */
+  readonly flags: readonly string[];
+}
+
+/** What `poolport demo` shows. Each step says what it expects, and fails if a packet finds otherwise. */
+export async function tour(sandbox: Sandbox, { kubeProxy, flags }: TourOptions): Promise<void> {
+  const { cluster } = sandbox;
+  const [edge1, edge2, edge3] = await Promise.all([
+    sandbox.addNode('edge-1', { pool: 'hangzhou', kubeProxy }),
+    sandbox.addNode('edge-2', { pool: 'beijing', kubeProxy }),
+    sandbox.addNode('edge-3', { kubeProxy }),
+  ]);
+  const pools = new Map([
+    [edge1, 'hangzhou'],
+    [edge2, 'beijing'],
+    [edge3, '(none)'],
+  ]);
+  const show = (...columns: Column[]) => showPorts(sandbox.client, pools, columns);
+  const [shopPod, dnsPod, cameraPod, gamePod] = await Promise.all([
+    edge1.addPod('shop'),
+    edge2.addPod('dns'),
+    edge2.addPod('camera'),
+    edge3.addPod('game'),
+  ]);
+
+  const shop = service('shop', { ports: [{ name: 'http', nodePort: 30080 }], annotations: { [LISTEN]: 'hangzhou' } });
+  const dns = service('dns', {
+    ports: [{ protocol: 'UDP', port: 53, nodePort: 30053 }],
+    annotations: { [LISTEN]: '-hangzhou, *' },
+  });
+  await cluster.expose(shop, [shopPod]);
+  await cluster.expose(dns, [dnsPod]);
+  await Promise.all(sandbox.nodes.map((node) => node.agent.start({ flags })));
+  const shopPort = { port: 30080, server: shopPod };
+  const dnsPort = { port: 30053, protocol: 'udp', server: dnsPod } as const;
+
+  step('1. Each Service says where it listens. A node in no pool opens everything.', [
+    `Service shop   ${LISTEN}: "hangzhou"`,
+    `Service dns    ${LISTEN}: "-hangzhou, *"`,
+  ]);
+  await show({ ...shopPort, openOn: [edge1, edge3] }, { ...dnsPort, openOn: [edge2, edge3] });
+
+  step('2. Edit an annotation, and the port moves.', [`Service shop   ${LISTEN}: "beijing"`]);
+  await cluster.annotate(shop, { [LISTEN]: 'beijing' });
+  await show({ ...shopPort, openOn: [edge2, edge3] }, { ...dnsPort, openOn: [edge2, edge3] });
+
+  step('3. Move a node, and its ports follow its new pool.', ['Node edge-1    apps.openyurt.io/nodepool: beijing']);
+  await edge1.moveTo('beijing');
+  pools.set(edge1, 'beijing');
+  await show({ ...shopPort, openOn: [edge1, edge2, edge3] }, { ...dnsPort, openOn: [edge1, edge2, edge3] });
+
+  step('4. Ports that Kubernetes alone does not give you.', [
+    'Service shop   poolport.dev/ports: "http=80"   a port of your choice, in the pools where it listens',
+    'Pod camera     hostPort: 8554                  on a network without the portmap plugin',
+    'Pod game       poolport.dev/publish: "*"       a free port, straight to this pod',
+  ]);
+  await cluster.annotate(shop, { 'poolport.dev/ports': 'http=80' });
+  await cluster.apply(
+    podObject(cameraPod, { ports: [{ containerPort: ECHO_PORT, hostPort: 8554 }] }),
+    podObject(gamePod, { ports: [{ containerPort: ECHO_PORT }], annotations: { 'poolport.dev/publish': '*' } }),
+  );
+  await show(
+    { port: 80, server: shopPod, openOn: [edge1, edge2] },
+    { port: 8554, server: cameraPod, openOn: [edge2] },
+    { port: await publishedPort(gamePod), server: gamePod, openOn: [edge3] },
+  );
+}
+
+function step(title: string, changes: readonly string[]): void {
+  console.log(['', title, ...changes.map((change) => `     ${change}`), ''].join('\n'));
+}
+
+/** Manifests have no API to write `poolport.dev/published` to, but the agent's log always names the port. */
+async function publishedPort({ name, node: { agent } }: SandboxPod): Promise<number> {
+  const announcement = () =>
+    agent.logs.find(({ msg, owner }) => msg === 'port changed' && owner === `Pod default/${name}`);
+  await agent.process.until(`a published port for ${name}`, () => announcement() !== undefined);
+  return Number.parseInt(String(announcement()?.port), 10);
+}
