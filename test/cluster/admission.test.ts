@@ -2,7 +2,16 @@
 import { execa } from 'execa';
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { ApiClient } from '../../agent/demo/kubernetes/api-client.ts';
-import { AGENT_NAMESPACE, namespaceObject, pathOf, podObject, Sandbox, service, useSandbox } from '../support/index.ts';
+import {
+  AGENT_NAMESPACE,
+  namespaceObject,
+  pathOf,
+  podObject,
+  Sandbox,
+  service,
+  until,
+  useSandbox,
+} from '../support/index.ts';
 
 const { cluster, dir } = await useSandbox(Sandbox.withControlPlane({ install: false }));
 const { api } = cluster;
@@ -74,8 +83,8 @@ describe('the agent’s token', () => {
     await cluster.install();
     await cluster.apply(mine, bare, theirs, unscheduled);
     agent = api.as(await cluster.agentToken('edge-1'));
-    // A new policy takes a moment to come into force.
-    await expect.poll(() => patch(agent, theirs, publish, '?dryRun=All')).toContain('poolport-publish');
+    const isConfined = async () => (await patch(agent, theirs, publish, '?dryRun=All')).includes('poolport-publish');
+    await until('the policy to come into force', isConfined);
   });
 
   test('sets, changes and removes the published annotation on its own node’s pods', async () => {
