@@ -43,11 +43,13 @@ export class Agent {
   readonly stateDir: string;
   readonly cniCacheDir: string;
   readonly secretsDir: string;
+  /** What the next start uses unless it is given others: those of the last one. */
+  options: AgentOptions = {};
   readonly #bootIdFile: string;
   readonly #node: Host;
   readonly #cluster: Cluster;
   #access: AgentAccess | undefined;
-  #options: AgentOptions = {};
+
   #process: Daemon | undefined;
 
   constructor(node: Host, cluster: Cluster, dir: string) {
@@ -85,9 +87,9 @@ export class Agent {
   }
 
   /** `start` without the wait. */
-  async launch(options = this.#options): Promise<Daemon> {
+  async launch(options = this.options): Promise<Daemon> {
     if (this.running) throw new Error(`the agent on ${this.#node.name} is already running`);
-    this.#options = options;
+    this.options = options;
     this.#process = await this.spawn(options);
     return this.#process;
   }

@@ -106,7 +106,7 @@ export class SandboxNode extends Host {
 
   startKubeProxy(mode: KubeProxyMode, flags?: readonly string[]): Promise<Daemon> {
     if (!(this.#cluster instanceof ControlPlane)) throw new Error('kube-proxy needs Sandbox.withControlPlane()');
-    return startKubeProxy(this, this.#cluster.kubeconfig, mode, flags);
+    return startKubeProxy(this, this.#cluster.kubeProxyKubeconfig, mode, flags);
   }
 
   /** Runs nft on one line or many, such as `list table inet poolport`. */

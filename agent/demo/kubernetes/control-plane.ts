@@ -60,6 +60,7 @@ export class ControlPlane extends Cluster {
     plane.#startEtcd();
     await plane.startApiServer();
     plane.writeKubeconfig('admin', plane.#adminToken);
+    plane.writeKubeconfig('kube-proxy', plane.#adminToken, `https://[${GATEWAY.IPv6}]:${API_PORT}`);
     if (options.install ?? true) await plane.install();
     return plane;
   }
@@ -85,6 +86,11 @@ export class ControlPlane extends Cluster {
     return join(this.#dir, 'admin.kubeconfig');
   }
 
+  /** Like `kubeconfig`, but over IPv6, which `partition` leaves alone. */
+  get kubeProxyKubeconfig(): string {
+    return join(this.#dir, 'kube-proxy.kubeconfig');
+  }
+
   /** Applies a manifest, the shipped one unless given. Its DaemonSet stays idle. */
   async install(manifest = readFileSync(packageFile('daemonset/poolport.yaml'), 'utf8')): Promise<void> {
     for (const document of parseAllDocuments(manifest)) {
@@ -94,12 +100,13 @@ export class ControlPlane extends Cluster {
   }
 
   /** Writes a kubeconfig for this token and returns its path. */
-  writeKubeconfig(name: string, token: string): string {
+  writeKubeconfig(name: string, token: string, server = API_SERVER): string {
     const path = join(this.#dir, `${name}.kubeconfig`);
+    const cluster = { server, 'certificate-authority': this.#caFile, 'tls-server-name': 'kubernetes' };
     const config = {
       apiVersion: 'v1',
       kind: 'Config',
-      clusters: [{ name: 'sandbox', cluster: { server: API_SERVER, 'certificate-authority': this.#caFile } }],
+      clusters: [{ name: 'sandbox', cluster }],
       users: [{ name, user: { token } }],
       contexts: [{ name, context: { cluster: 'sandbox', user: name } }],
       'current-context': name,
@@ -141,7 +148,10 @@ export class ControlPlane extends Cluster {
     return { flags: [], env: { KUBERNETES_SERVICE_HOST: GATEWAY.IPv4, KUBERNETES_SERVICE_PORT: `${API_PORT}` } };
   }
 
-  /** Cuts a node, kube-proxy included, off from the API server and from nothing else. Returns the cure. */
+  /**
+   * Cuts a node's agent off from the API server, and returns the cure.
+   * kube-proxy keeps its link, which is the harder case: it goes on opening ports that the agent has not heard of.
+   */
   async partition(node: Host, how: 'drop' | 'reject' = 'drop'): Promise<() => Promise<void>> {
     const element = `element ip partition ${how}_from { ${node.ip} }`;
     await execa('nft', [`add ${element}`]);

@@ -75,6 +75,6 @@ export const NEEDS = {
     'buildah',
     'mmdebstrap',
   ],
-  package: [...sandbox, 'git'],
+  package: [...controlPlane, 'git'],
   bench: controlPlane,
 } satisfies Record<string, ToolName[]>;
