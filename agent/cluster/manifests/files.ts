@@ -1,0 +1,67 @@
+import { type BigIntStats, createReadStream } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
+import { dirname, join } from 'node:path';
+import type { Readable } from 'node:stream';
+import { codeOf } from '../../async.ts';
+import { Malformed, ManifestError } from './errors.ts';
+import { MAX_FILE_BYTES, MAX_FILES, MAX_FOLDER_DEPTH, MIB } from './limits.ts';
+
+export interface Listing {
+  /** In the order in which they are read. Symbolic links are followed. */
+  readonly files: Map<string, BigIntStats>;
+  /** Where a change to them would show. */
+  readonly folders: Map<string, BigIntStats>;
+}
+
+const MANIFEST_NAME = /(?<!^kustomization)\.(ya?ml|json)$/i;
+
+/** The file itself, or the manifests in and below a folder. */
+export async function listManifests(path: string): Promise<Listing> {
+  const listing: Listing = { files: new Map(), folders: new Map() };
+  try {
+    const stats = await stat(path, { bigint: true });
+    if (stats.isDirectory()) await walk(path, stats, 0, listing);
+    else {
+      listing.files.set(path, stats);
+      listing.folders.set(dirname(path), await stat(dirname(path), { bigint: true }));
+    }
+    return listing;
+  } catch (error) {
+    throw new ManifestError(path, error);
+  }
+}
+
+async function walk(folder: string, stats: BigIntStats, depth: number, listing: Listing): Promise<void> {
+  if (depth > MAX_FOLDER_DEPTH) {
+    throw new Malformed(`folders nest more than ${MAX_FOLDER_DEPTH} deep`, 'look for a symbolic link that loops');
+  }
+  listing.folders.set(folder, stats);
+  // Hidden names are editors' drafts, and the folders behind a ConfigMap's links.
+  for (const name of (await readdir(folder)).filter((name) => !name.startsWith('.')).sort()) {
+    const path = join(folder, name);
+    const entry = await stat(path, { bigint: true }).catch((error) => {
+      if (codeOf(error) !== 'ENOENT') throw error;
+    });
+    if (entry?.isDirectory() && name !== 'lost+found') await walk(path, entry, depth + 1, listing);
+    else if (entry?.isFile() && MANIFEST_NAME.test(name)) listing.files.set(path, entry);
+    if (listing.files.size + listing.folders.size > MAX_FILES) {
+      throw new Malformed(`it holds more than ${MAX_FILES} manifests and folders`, 'name a smaller folder');
+    }
+  }
+}
+
+/** Stops at the size limit, since a pipe does not tell its size. */
+export async function readBytes(file: string, stream: Readable = createReadStream(file)): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  try {
+    for await (const chunk of stream) {
+      size += chunk.length;
+      if (size > MAX_FILE_BYTES) throw new Malformed(`it is larger than ${MAX_FILE_BYTES / MIB} MiB`, 'split it');
+      chunks.push(chunk);
+    }
+  } catch (error) {
+    throw new ManifestError(file, error);
+  }
+  return Buffer.concat(chunks);
+}

@@ -1,0 +1,124 @@
+// Bytes become Kubernetes objects: decode.ts > documents.ts > here, checked by schemas.ts.
+import * as v from 'valibot';
+import { quote } from '../../policy/problems.ts';
+import { decode } from './decode.ts';
+import { type Document, documentsIn } from './documents.ts';
+import { Malformed, ManifestError } from './errors.ts';
+import { isMapping } from './schemas.ts';
+import type { Path } from './yaml.ts';
+
+/** What to do with the objects of one kind. Kinds that nobody asks for are skipped unchecked. */
+export interface Handler {
+  readonly group: string;
+  readonly kind: string;
+  /** Takes the object, or returns why it cannot. */
+  take(object: unknown): v.BaseIssue<unknown> | undefined;
+}
+
+/** `name` is `Kind`, or `group/Kind` outside the core group. */
+export function handle<T>(name: string, schema: v.GenericSchema<unknown, T>, take: (object: T) => void): Handler {
+  const slash = name.indexOf('/');
+  return {
+    group: name.slice(0, Math.max(0, slash)),
+    kind: name.slice(slash + 1),
+    take(object) {
+      const result = v.safeParse(schema, object, { abortEarly: true });
+      if (result.success) take(result.output);
+      return result.issues?.[0];
+    },
+  };
+}
+
+/** Passes a file's objects to their handlers. Returns false for a file with nothing in it but white space. */
+export function readManifest(file: string, bytes: Uint8Array, handlers: readonly Handler[]): boolean {
+  try {
+    const text = decode(bytes);
+    let objects = 0;
+    let strayLine: number | undefined;
+    for (const document of documentsIn(text)) {
+      if (document.value === null) continue;
+      if (isStray(document.value)) strayLine ??= document.lineOf([]);
+      else {
+        visit(document, document.value, [], handlers);
+        objects++;
+      }
+    }
+    if (objects === 0 && strayLine !== undefined) throw notAnObject(strayLine);
+    return text.trim() !== '';
+  } catch (error) {
+    throw error instanceof Malformed ? new ManifestError(file, error) : error;
+  }
+}
+
+/** Such as the "Pulled:" and "Digest:" lines that Helm prints above a chart. */
+function isStray(value: unknown): boolean {
+  return isMapping(value) && !Object.keys(value).some((key) => /^(apiVersion|kind|metadata|spec|items)$/i.test(key));
+}
+
+function notAnObject(line: number): Malformed {
+  const fix = 'give it apiVersion, kind and metadata, as "kubectl get -o yaml" does, or move it out';
+  return new Malformed('this is not a Kubernetes object', fix, line);
+}
+
+/** `implied` is the kind of a typed list's items, which the API server sends without one. */
+function visit(document: Document, value: unknown, path: Path, handlers: readonly Handler[], implied?: string): void {
+  if (value === null) return;
+  if (Array.isArray(value)) {
+    for (const [index, item] of value.entries()) visit(document, item, [...path, index], handlers, implied);
+    return;
+  }
+  const refuse = (cause: string, fix: string, ...steps: Path): Malformed =>
+    new Malformed(cause, fix, document.lineOf([...path, ...steps]));
+  if (!isMapping(value)) throw notAnObject(document.lineOf(path));
+  const { apiVersion, kind = implied } = value;
+  if (typeof kind !== 'string' || kind === '')
+    throw refuse('this object has no kind', 'add one, such as "kind: Service"');
+  if (kind === 'List' || (kind.endsWith('List') && 'items' in value)) {
+    if (!('items' in value)) throw refuse('this List has no items', 'save the whole file again');
+    visit(document, value.items, [...path, 'items'], handlers, kind.slice(0, -'List'.length));
+    return;
+  }
+
+  const handler = handlers.find((handler) => handler.kind.toLowerCase() === kind.trim().toLowerCase());
+  if (handler === undefined) {
+    // A file cut off inside the kind's name must not read as an object of some other kind.
+    if (!('metadata' in value) && handlers.some((handler) => handler.kind.startsWith(kind))) {
+      throw refuse(`the object ends at its kind, ${quote(kind)}`, 'save the whole file again', 'kind');
+    }
+    return;
+  }
+  if (typeof apiVersion === 'string') {
+    const group = apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
+    // Knative has a Service, and Istio a Gateway. Such groups always have a dot.
+    if (group !== handler.group && group.includes('.')) return;
+  }
+  if (kind !== handler.kind) throw refuse(`kind is ${quote(kind)}`, `write ${handler.kind}`, 'kind');
+  const issue = handler.take(value);
+  if (issue === undefined) return;
+  const name = isMapping(value.metadata) && typeof value.metadata.name === 'string' && quote(value.metadata.name);
+  throw refuse(
+    `in ${name ? `${kind} ${name}` : `this ${kind}`}, ${describeIssue(issue)}`,
+    issue.message,
+    ...pathOf(issue),
+  );
+}
+
+export function describeIssue(issue: v.BaseIssue<unknown>): string {
+  const field = pathOf(issue)
+    .map((step) => (typeof step === 'number' ? `[${step}]` : /^\w{1,64}$/.test(step) ? `.${step}` : `[${quote(step)}]`))
+    .join('')
+    .replace(/^\./, '');
+  const last = issue.path?.at(-1);
+  if (last?.value === undefined) return `${field} is missing`;
+  return last.origin === 'key' ? `${field} is no field` : `${field} is ${describeValue(last.value)}`;
+}
+
+function pathOf(issue: v.BaseIssue<unknown>): Path {
+  return (issue.path ?? []).map(({ key }) => (typeof key === 'number' ? key : String(key)));
+}
+
+function describeValue(value: unknown): string {
+  if (value === null || (Array.isArray(value) && value.length === 0)) return 'empty';
+  if (typeof value === 'object') return Array.isArray(value) ? 'a list' : 'a mapping';
+  return typeof value === 'string' ? quote(value) : `the ${typeof value} ${value}`;
+}

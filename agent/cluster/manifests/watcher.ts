@@ -1,0 +1,112 @@
+// Tells when manifests have changed and look whole. Polling finds every change; inotify only makes it prompt.
+import { type BigIntStats, type FSWatcher, watch } from 'node:fs';
+import { join } from 'node:path';
+import { Bell, sleep } from '../../async.ts';
+import { type Listing, listManifests } from './files.ts';
+
+const POLL_MS = 1000;
+/** Lets the events of one save arrive together. */
+const GATHER_MS = 10;
+/** A file that is written in place can stop at any line and still parse, so it has to rest this long first. */
+const SETTLE_MS = 1000;
+/** Files that never rest are read anyway. */
+const MAX_SETTLE_MS = 10_000;
+
+export class ManifestWatcher {
+  readonly #path: string;
+  readonly #bell = new Bell();
+  readonly #watchers = new Map<string, FSWatcher>();
+  /** Files that were written under their own name, not renamed into place. */
+  readonly #written = new Set<string>();
+  #last: Listing | undefined;
+
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  /** Lists the files once they are at rest. A rename or a swapped link is atomic, and needs no wait. */
+  async settled(signal: AbortSignal): Promise<Listing> {
+    const deadline = performance.now() + MAX_SETTLE_MS;
+    let listing = await this.#list();
+    let busy = this.#looksUnfinished(listing);
+    while (busy && !signal.aborted && performance.now() < deadline) {
+      const before = listing;
+      await sleep(SETTLE_MS, signal);
+      listing = await this.#list();
+      busy = !sameFiles(before, listing);
+    }
+    this.#written.clear();
+    this.#last = listing;
+    return listing;
+  }
+
+  /** Whether what was read since `listing` belongs to one moment. */
+  async stillCurrent(listing: Listing): Promise<boolean> {
+    if (sameFiles(listing, await this.#list())) return true;
+    this.#bell.ring();
+    return false;
+  }
+
+  async mayHaveChanged(signal: AbortSignal): Promise<void> {
+    await this.#bell.wait(signal, POLL_MS);
+    await sleep(GATHER_MS, signal);
+  }
+
+  close(): void {
+    this.#follow(new Map());
+  }
+
+  async #list(): Promise<Listing> {
+    const listing = await listManifests(this.#path);
+    this.#follow(listing.folders);
+    return listing;
+  }
+
+  #looksUnfinished({ files }: Listing): boolean {
+    if (this.#last === undefined) {
+      return [...files.values()].some(({ mtimeMs }) => Math.abs(Date.now() - Number(mtimeMs)) < SETTLE_MS / 4);
+    }
+    for (const [file, before] of this.#last.files) {
+      const now = files.get(file);
+      // Some editors move a file away before they write the new one.
+      if (now === undefined) return true;
+      if (identityOf(now) === identityOf(before) && versionOf(now) !== versionOf(before)) return true;
+    }
+    return [...files.keys()].some((file) => this.#written.has(join(file)));
+  }
+
+  #follow(folders: Listing['folders']): void {
+    const wanted = new Map([...folders].map(([folder, stats]) => [`${identityOf(stats)} ${folder}`, folder]));
+    for (const [key, watcher] of this.#watchers) {
+      if (wanted.delete(key)) continue;
+      watcher.close();
+      this.#watchers.delete(key);
+    }
+    for (const [key, folder] of wanted) {
+      try {
+        const watcher = watch(folder, (event, name) => {
+          if (event === 'change' && name !== null) this.#written.add(join(folder, name));
+          this.#bell.ring();
+        });
+        this.#watchers.set(key, watcher);
+        watcher.on('error', () => this.#watchers.delete(key));
+      } catch {
+        // The node has run out of inotify watches, or the folder just went. Polling covers both.
+      }
+    }
+  }
+}
+
+/** Inode numbers are reused at once, so the time of birth is part of it. */
+function identityOf({ dev, ino, birthtimeNs }: BigIntStats): string {
+  return `${dev}:${ino}:${birthtimeNs}`;
+}
+
+export function versionOf(stats: BigIntStats): string {
+  return `${identityOf(stats)}:${stats.size}:${stats.ctimeNs}`;
+}
+
+function sameFiles(a: Listing, b: Listing): boolean {
+  const print = ({ files }: Listing): string => [...files].map(([file, stats]) => `${file} ${versionOf(stats)}`).join();
+  return print(a) === print(b);
+}

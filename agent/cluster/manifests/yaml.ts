@@ -1,0 +1,141 @@
+// YAML as kubectl reads it, within limits.
+import {
+  Composer,
+  type CST,
+  type Document,
+  isAlias,
+  isCollection,
+  isMap,
+  isNode,
+  isPair,
+  isScalar,
+  Lexer,
+  Parser,
+  type ScalarTag,
+  type YAMLError,
+} from 'yaml';
+import { quote } from '../../policy/problems.ts';
+import { lineAt } from './decode.ts';
+import { Malformed } from './errors.ts';
+import { MAX_ALIASED_VALUES, MAX_ALIASES, MAX_NESTING, MAX_YAML_DOCUMENT, MIB } from './limits.ts';
+
+export type Path = readonly (string | number)[];
+
+/** The parts of YAML 1.1 that kubectl keeps. The library's own 1.1 schema also reads "22:30" and "e1" as numbers. */
+const KUBECTL_SCALARS: ScalarTag[] = [
+  { tag: 'tag:yaml.org,2002:bool', default: true, test: /^([yY]|[yY]es|YES|[oO]n|ON)$/, resolve: () => true },
+  { tag: 'tag:yaml.org,2002:bool', default: true, test: /^([nN]|[nN]o|NO|[oO]ff|OFF)$/, resolve: () => false },
+  { tag: 'tag:yaml.org,2002:int', default: true, test: /^0[0-7]+$/, resolve: (text) => Number.parseInt(text, 8) },
+];
+
+/** Yields one document at a time, so that a long file never has more than one syntax tree. */
+export function* yamlDocuments(text: string): Generator<Document.Parsed> {
+  const composer = new Composer({
+    customTags: (core) => [...KUBECTL_SCALARS, ...core],
+    merge: true,
+    // Charts repeat keys, and kubectl takes the last.
+    uniqueKeys: false,
+    logLevel: 'silent',
+  });
+  for (const document of composer.compose(tokensOf(text))) {
+    const [error] = document.errors;
+    if (error !== undefined) throw syntaxError(error, text);
+    checkAliases(document, text);
+    checkSeparators(document, text);
+    yield document;
+  }
+}
+
+/** Where the value at `path` starts, or the nearest thing around it that exists. */
+export function offsetOf(document: Document.Parsed, path: Path): number {
+  for (let length = path.length; length > 0; length--) {
+    const parent = document.getIn(path.slice(0, length - 1), true);
+    const step = path[length - 1];
+    const node = isMap(parent)
+      ? parent.items.findLast(({ key }) => isScalar(key) && key.value === step)?.key
+      : isCollection(parent) && parent.get(step, true);
+    if (isNode(node) && node.range) return node.range[0];
+  }
+  return document.contents?.range[0] ?? 0;
+}
+
+/** Feeds the parser by hand, to stop it the moment that a limit is passed. */
+function* tokensOf(text: string): Generator<CST.Token> {
+  const parser = new Parser();
+  for (const lexeme of new Lexer().lex(text)) {
+    yield* parser.next(lexeme);
+    if (parser.stack.length > MAX_NESTING + 2) throw tooDeep(text, parser.offset);
+  }
+  yield* parser.end();
+}
+
+/** Looks only for the separators, so that an oversized document is refused at once. */
+export function checkDocumentSizes(text: string): void {
+  let start = 0;
+  for (const { index } of text.matchAll(/^---(?=\s)|$(?![\s\S])/gm)) {
+    if (index - start > MAX_YAML_DOCUMENT) {
+      const cause = `this YAML document is larger than ${MAX_YAML_DOCUMENT / MIB} MiB`;
+      throw new Malformed(cause, 'split it, or save it as strict JSON (kubectl get -o json)', lineAt(text, start));
+    }
+    start = index;
+  }
+}
+
+export function tooDeep(text: string, offset: number): Malformed {
+  const cause = `values nest more than ${MAX_NESTING} levels deep`;
+  return new Malformed(cause, 'look for brackets that are never closed', lineAt(text, offset));
+}
+
+function syntaxError({ code, message, pos: [offset] }: YAMLError, text: string): Malformed {
+  const line = lineAt(text, offset);
+  const start = text.lastIndexOf('\n', offset - 1) + 1;
+  const [source = ''] = text.slice(start, start + 500).split('\n');
+  if (source.includes('{{')) return new Malformed('this is a template', 'render it first, with "helm template"', line);
+  if (code === 'TAB_AS_INDENT') return new Malformed('a tab indents this line', 'indent with spaces', line);
+  if (/:\s+\*(\s|,|$)/.test(source)) return new Malformed('a bare * starts an alias', 'put the value in quotes', line);
+  const fix = 'check the indentation, quotes and brackets here and on the line above, and that the file is whole';
+  return new Malformed(`invalid YAML or JSON (${message.slice(0, 120)})`, fix, line);
+}
+
+/** Counts what the aliases stand for without expanding them. */
+function checkAliases(document: Document.Parsed, text: string): void {
+  const anchored = new Map<string, number>();
+  let aliases = 0;
+  let aliased = 0;
+  const sizeOf = (node: unknown): number => {
+    if (isPair(node)) return sizeOf(node.key) + sizeOf(node.value);
+    if (!isNode(node)) return 0;
+    if (isAlias(node)) {
+      const refuse = (cause: string, fix: string) => new Malformed(cause, fix, lineAt(text, node.range?.[0] ?? 0));
+      const size = anchored.get(node.source);
+      if (size === undefined) {
+        throw refuse(`the alias ${quote(`*${node.source}`)} follows no finished anchor`, 'if it is text, quote it');
+      }
+      aliased += size;
+      if (++aliases <= MAX_ALIASES && aliased <= MAX_ALIASED_VALUES) return size;
+      const cause = `there are over ${MAX_ALIASES} aliases, or they stand for over ${MAX_ALIASED_VALUES} values`;
+      throw refuse(cause, 'write the values out');
+    }
+    // Forgetting an earlier anchor of this name makes a cycle an unknown alias.
+    if (node.anchor) anchored.delete(node.anchor);
+    let size = 1;
+    if (isCollection(node)) for (const item of node.items) size += sizeOf(item);
+    if (node.anchor) anchored.set(node.anchor, size);
+    return size;
+  };
+  sizeOf(document.contents);
+}
+
+/** Two objects with no `---` between them would silently become the second. */
+function checkSeparators({ contents }: Document.Parsed, text: string): void {
+  if (!isMap(contents)) return;
+  const seen = new Set<unknown>();
+  for (const { key } of contents.items) {
+    if (!isScalar(key)) continue;
+    if (seen.has(key.value)) {
+      const cause = `${quote(String(key.value))} appears twice in one document`;
+      throw new Malformed(cause, 'put a line with "---" between objects', lineAt(text, key.range[0]));
+    }
+    seen.add(key.value);
+  }
+}
