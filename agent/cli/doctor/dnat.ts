@@ -1,0 +1,86 @@
+// The guard closes every port of its range that nothing claims, and so hides other programs' DNAT rules there.
+import { Networks } from '../../ip.ts';
+import { contains, formatSpan, overlaps, type Span } from '../../policy/ports.ts';
+import { count, some } from '../terminal.ts';
+import { type Facts, legacyTables } from './facts.ts';
+import { type Finding, unseen, warning } from './finding.ts';
+import {
+  at,
+  cidrOf,
+  placeOf,
+  type Rule,
+  type Ruleset,
+  requiredOf,
+  usesExtension,
+  valuesOf,
+  within,
+} from './ruleset.ts';
+
+export async function checkDnat(facts: Facts): Promise<Finding[]> {
+  const { guardRange } = facts.flags;
+  if (guardRange === 'off') return [];
+  const ruleset = await facts.ruleset();
+  const granted = facts.ports.filter(({ kind, state }) => kind === 'hostPort' && state !== 'closed');
+  const findings: Finding[] = [];
+  let opaque = 0;
+  for (const rule of ruleset.rules) {
+    if (isKubeProxys(rule) || !translates(rule, ruleset) || !(await mayBeLocal(rule, facts))) continue;
+    // portmap's multiport rule leads to one plain rule for each port, which is judged in its turn.
+    if (usesExtension(rule, 'multiport', 'tcp', 'udp', 'sctp') && !ruleset.targetOf(rule)) opaque++;
+    const hidden = (await portsOf(rule))
+      .filter((ports) => overlaps(ports, guardRange))
+      .filter(({ first, last }) => first !== last || !granted.some((port) => contains(port, first)));
+    if (hidden.length === 0) continue;
+    findings.push(
+      warning(
+        `rule ${placeOf(rule)} translates port ${some(hidden.map(formatSpan))}, which the guard closes first`,
+        `move it out of ${formatSpan(guardRange)}, or narrow --guard-range`,
+      ),
+    );
+  }
+  if (opaque > 0) {
+    findings.push(
+      unseen(
+        `nft cannot show the ports of ${count(opaque, 'iptables DNAT rule')}`,
+        'on the host: iptables-save -t nat',
+      ),
+    );
+  }
+  if (legacyTables().includes('nat')) {
+    findings.push(unseen('iptables-legacy has a nat table', 'on the host: iptables-legacy-save -t nat'));
+  }
+  return findings;
+}
+
+function isKubeProxys({ table, chain }: Rule): boolean {
+  return table === 'kube-proxy' || chain.startsWith('KUBE-');
+}
+
+function translates(rule: Rule, ruleset: Ruleset): boolean {
+  if (rule.expr.some((part) => at(part, 'dnat') !== undefined || at(part, 'redirect') !== undefined)) return true;
+  if (usesExtension(rule, 'DNAT', 'REDIRECT')) return true;
+  // A chain that picks ports itself answers for them itself.
+  const target = ruleset.targetOf(rule)?.rules ?? [];
+  return target.some(
+    (inner) => !isKubeProxys(inner) && requiredOf(inner, 'dport') === undefined && translates(inner, ruleset),
+  );
+}
+
+/** The guard covers only this node's addresses. */
+async function mayBeLocal(rule: Rule, facts: Facts): Promise<boolean> {
+  const cidr = cidrOf(requiredOf(rule, 'daddr'));
+  if (cidr === undefined || cidr.startsWith('@')) return true;
+  const network = new Networks([cidr]);
+  return (await facts.addresses()).some((address) => network.has(address));
+}
+
+/** From `tcp dport ...`, or from the keys of `dnat to tcp dport map ...`. */
+async function portsOf(rule: Rule): Promise<Span[]> {
+  const map = [...within(rule.expr)].find((part) => at(part, 'map', 'key', 'payload', 'field') === 'dport');
+  const operand = requiredOf(rule, 'dport') ?? at(map, 'map', 'data');
+  return (await valuesOf(operand, rule)).flatMap((value) => {
+    const range = at(value, 'range');
+    const [first, last] = Array.isArray(range) ? range : [value, value];
+    return typeof first === 'number' && typeof last === 'number' ? { first, last } : [];
+  });
+}

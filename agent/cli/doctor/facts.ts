@@ -1,0 +1,97 @@
+// What doctor looks at. Each fact is read once, and one that cannot be read costs only the checks that need it.
+import { readFileSync } from 'node:fs';
+import type { V1Node } from '@kubernetes/client-node';
+import { messageOf } from '../../async.ts';
+import { ApiClient } from '../../cluster/client.ts';
+import type { ApiLocation } from '../../cluster/credentials.ts';
+import { slimNode } from '../../cluster/slim.ts';
+import { run } from '../../dataplane/exec.ts';
+import type { ProgramSettings } from '../../dataplane/program.ts';
+import type { PolicySettings } from '../../policy/decisions.ts';
+import type { Node } from '../../policy/objects.ts';
+import type { Status } from '../../report/status.ts';
+import { askAgent } from '../status/ask.ts';
+import { Ruleset } from './ruleset.ts';
+
+export interface AgentFlags extends PolicySettings, ApiLocation, Omit<ProgramSettings, 'observe'> {
+  readonly nodeName?: string;
+  readonly stateDir: string;
+  readonly manifests?: string;
+}
+
+export interface Link {
+  readonly ifname: string;
+  readonly addr_info?: readonly { readonly local?: string; readonly scope?: string }[];
+}
+
+export class Facts {
+  /** The running agent's own values, where it tells them. */
+  readonly flags: AgentFlags;
+  /** Or why it could not be asked. */
+  readonly agent: Status | string;
+  readonly ruleset = once(() => Ruleset.read());
+  readonly links = once(async (): Promise<Link[]> => JSON.parse(await run('ip', ['-json', 'address'])));
+  readonly client = once(() => ApiClient.connect(this.flags));
+  /** Missing when there is no Node of that name. */
+  readonly node = once(() => this.#readNode());
+  readonly manifests = once(async () =>
+    (await import('../plan/load.ts')).load({ filename: [this.flags.manifests ?? ''] }),
+  );
+
+  static async gather(flags: AgentFlags): Promise<Facts> {
+    return new Facts(flags, await askAgent(flags.stateDir).catch(messageOf));
+  }
+
+  private constructor(flags: AgentFlags, agent: Status | string) {
+    this.agent = agent;
+    if (typeof agent === 'string') this.flags = flags;
+    else {
+      const { node: nodeName, markBit, nodeportAddresses, guard } = agent;
+      this.flags = { ...flags, nodeName, markBit, nodeportAddresses, guardRange: guard.range ?? 'off' };
+    }
+  }
+
+  get ports(): Status['ports'] {
+    return typeof this.agent === 'string' ? [] : this.agent.ports;
+  }
+
+  /** Those that clients can reach. IPVS's link holds Services' addresses, not the node's. */
+  async addresses(): Promise<string[]> {
+    return (await this.links())
+      .filter(({ ifname }) => ifname !== 'kube-ipvs0')
+      .flatMap(({ addr_info = [] }) => addr_info)
+      .flatMap(({ local, scope }) => (local && scope !== 'host' && scope !== 'link' ? local : []));
+  }
+
+  async #readNode(): Promise<Node | undefined> {
+    const { nodeName, manifests } = this.flags;
+    if (!nodeName) throw new Error("the node's name is unknown; pass --node-name");
+    if (manifests) return (await this.manifests()).nodes.get(nodeName);
+    // The agent may list nodes, but not get one.
+    const query = { fieldSelector: `metadata.name=${nodeName}` };
+    const { items } = await (await this.client()).json<{ items?: V1Node[] }>('/api/v1/nodes', { query });
+    return items?.map(slimNode)[0];
+  }
+}
+
+/** The tables of iptables-legacy, whose rules nft cannot show. */
+export function legacyTables(): string[] {
+  const names = ['ip', 'ip6'].flatMap((family) => readProc(`net/${family}_tables_names`)?.split('\n') ?? []);
+  return [...new Set(names.filter(Boolean))].sort();
+}
+
+export function readProc(path: string): string | undefined {
+  try {
+    return readFileSync(`/proc/${path}`, 'utf8').trim();
+  } catch {
+    return undefined;
+  }
+}
+
+function once<T>(read: () => Promise<T>): () => Promise<T> {
+  let reading: Promise<T> | undefined;
+  return () => {
+    reading ??= read();
+    return reading;
+  };
+}

@@ -1,0 +1,20 @@
+import type { PolicySettings } from '../../policy/decisions.ts';
+import { print } from '../terminal.ts';
+import { type InputOptions, load } from './load.ts';
+import { makePlan } from './plan.ts';
+import { asJson, asText } from './render.ts';
+import type { Relabel } from './sites.ts';
+
+export interface PlanOptions extends InputOptions, PolicySettings {
+  readonly output: 'table' | 'json';
+  readonly relabel?: readonly Relabel[];
+  readonly strict: boolean;
+}
+
+export async function plan(options: PlanOptions): Promise<void> {
+  const result = makePlan(await load(options), options, options.relabel ?? []);
+  if (result.findings.some(({ severity }) => severity === 'error' || (options.strict && severity === 'warning'))) {
+    process.exitCode = 1;
+  }
+  print(options.output === 'json' ? asJson(result) : asText(result));
+}

@@ -1,0 +1,117 @@
+import { formatPorts } from '../../policy/ports.ts';
+import { CLAIM_NAMES } from '../claim-names.ts';
+import { columns, count, json, keyword, line, type Piece, paragraphs, some, styled, table } from '../terminal.ts';
+import { ANSWERS, type Row } from './answers.ts';
+import { type Finding, SEVERITIES } from './findings.ts';
+import { alikePools, groupsFor, isMixed, type PoolGroup, total } from './groups.ts';
+import { answersIn, type Move, type Plan, type Pool } from './plan.ts';
+import { OTHER_POOLS } from './sites.ts';
+
+/** With more groups of pools than this, columns give way to a list for each port. */
+const MAX_COLUMNS = 6;
+const CLAIM_HEADINGS = ['PORT', 'CLAIM', 'OWNER'];
+
+export function asJson({ rows, pools, moves, findings }: Plan): string {
+  return json({
+    format: 1,
+    pools: pools.map(({ name, nodes }) => ({ name, nodes })),
+    ports: rows.map((row) => ({
+      ...row,
+      answers: groupsFor(row, pools).map(({ pools, tally }) => {
+        const [answer, ...others] = answersIn(tally);
+        return { state: others.length > 0 ? 'mixed' : answer, pools: pools.map(({ name }) => name), nodes: tally };
+      }),
+    })),
+    moves,
+    findings,
+  });
+}
+
+export function asText(plan: Plan): string {
+  const body = plan.moves.length > 0 ? plan.moves.map(moveLines) : portBlocks(plan);
+  return paragraphs(...body, plan.findings.flatMap(findingLines), [summary(plan)]);
+}
+
+function portBlocks(plan: Plan): string[][] {
+  if (plan.rows.length === 0) return [];
+  const groups = alikePools(plan);
+  if (groups.length > MAX_COLUMNS) return [listByPort(plan)];
+  const headings = groups.map((pools) => `${nameOf(pools[0]?.name)}${pools.length > 1 ? ` +${pools.length - 1}` : ''}`);
+  const rows = plan.rows.map((row) => [...claimCells(row), ...groups.map((pools) => answerCell(row, pools))]);
+  const legend = groups.flatMap((pools, index) => {
+    const names = pools.map(({ name }) => nameOf(name));
+    return pools.length > 1 ? [[`${headings[index]}:`, some(names, 8)]] : [];
+  });
+  if (plan.pools.some(({ name }) => name === OTHER_POOLS)) {
+    legend.push([`${OTHER_POOLS}:`, 'any pool that no rule names; add Nodes to the input to check the names']);
+  }
+  return [table([...CLAIM_HEADINGS, ...headings], rows), columns(legend)];
+}
+
+function listByPort({ rows, pools }: Plan): string[] {
+  const lines = rows.flatMap((row) => {
+    const groups = groupsFor(row, pools).sort((a, b) => a.pools.length - b.pools.length || rankOf(a) - rankOf(b));
+    const complete = groups.reduce((sum, group) => sum + group.pools.length, 0) === pools.length;
+    return groups.map((group, index) => {
+      const names = group.pools.map(({ name }) => nameOf(name));
+      const isRest = complete && index === groups.length - 1 && names.length > 4;
+      const where = isRest ? `${index === 0 ? 'all' : 'the other'} ${names.length}` : some(names);
+      return [...(index === 0 ? claimCells(row) : ['', '', '']), answerCell(row, group.pools), where];
+    });
+  });
+  return table([...CLAIM_HEADINGS, 'STATE', 'POOLS'], lines);
+}
+
+function rankOf({ tally }: PoolGroup): number {
+  return ANSWERS.findIndex((answer) => tally[answer]);
+}
+
+function claimCells({ protocol, first, last, for: target, kind, owner }: Row): string[] {
+  const port = first === null || last === null ? `auto:${target}/${protocol}` : formatPorts({ protocol, first, last });
+  return [port, CLAIM_NAMES[kind], owner];
+}
+
+/** `open`, or `open 2/5` when only two of five nodes say so. */
+function answerCell(row: Row, pools: readonly Pool[]): Piece {
+  const tally = total(row, pools);
+  const answers = answersIn(tally);
+  const [first] = answers;
+  if (first === undefined) return '-';
+  if (!pools.some((pool) => isMixed(pool, row))) return keyword(first);
+  const nodes = pools.reduce((sum, pool) => sum + pool.nodes.length, 0);
+  const shown = answers.filter((answer) => answer !== 'closed' || answers.length === 1);
+  return keyword(first, shown.map((answer) => `${answer} ${tally[answer]}/${nodes}`).join(', '));
+}
+
+function moveLines({ node, from, to, changes }: Move): string[] {
+  const move = `Moving ${node} from ${from ?? 'no pool'} to ${to ?? 'no pool'}`;
+  if (changes.length === 0) return [line(`${move} changes no port.`)];
+  const rows = changes.map((change) => [
+    ...claimCells(change),
+    keyword(change.before ?? '-'),
+    keyword(change.after ?? '-'),
+  ]);
+  return [line(`${move} changes:`), ...table([...CLAIM_HEADINGS, 'BEFORE', 'AFTER'], rows)];
+}
+
+function findingLines({ severity, object, message, pools }: Finding): string[] {
+  const indent = ' '.repeat('warning: '.length);
+  const label = keyword(severity, `${severity}:`.padEnd(indent.length));
+  const lines = object ? [line(label, styled('bold', object)), line(indent, message)] : [line(label, message)];
+  if (pools.length > 1) lines.push(line(indent, `The same in: ${some(pools.slice(1).map(nameOf))}`));
+  return lines;
+}
+
+function summary({ rows, pools, findings }: Plan): string {
+  const found = SEVERITIES.flatMap((severity) => {
+    const amount = findings.filter((finding) => finding.severity === severity).length;
+    return amount > 0 ? count(amount, severity) : [];
+  });
+  const named = pools.filter(({ name }) => name !== null && name !== OTHER_POOLS).length;
+  const nodes = pools.reduce((sum, { nodes }) => sum + nodes.length, 0);
+  return `${count(rows.length, 'claim')}, ${count(named, 'pool')}, ${count(nodes, 'node')}: ${found.join(', ') || 'no problems'}.`;
+}
+
+function nameOf(pool: string | null | undefined): string {
+  return pool ?? '(no pool)';
+}

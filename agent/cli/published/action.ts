@@ -1,0 +1,144 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { Backoff, Bell, messageOf, sleep } from '../../async.ts';
+import { ApiClient, hasStatus } from '../../cluster/client.ts';
+import { type ApiLocation, loadCredentials } from '../../cluster/credentials.ts';
+import { Reflector } from '../../cluster/reflector.ts';
+import { Fatal } from '../../errors.ts';
+import type { Span } from '../../policy/ports.ts';
+import { describeFailure, locate } from '../connect.ts';
+import { count, print } from '../terminal.ts';
+import { endpointsOf, type PublishedEndpoint } from './endpoints.ts';
+import { type Format, format } from './formats.ts';
+import { reload, replaceFile } from './output.ts';
+
+export interface PublishedOptions extends ApiLocation, Format {
+  readonly selector?: string;
+  readonly port?: string;
+  readonly namespace?: string;
+  readonly allNamespaces: boolean;
+  readonly watch: boolean;
+  readonly file?: string;
+  readonly reload?: string;
+  readonly publishRange: Span | 'off';
+}
+
+const WATCH_TIMEOUT_MS = 20_000;
+/** A rollout changes many pods at once, and each reload costs the balancer a process. */
+const REST_MS = 250;
+
+interface Pods {
+  readonly client: ApiClient;
+  readonly path: string;
+  readonly query: { readonly labelSelector?: string };
+  slim(pod: V1Pod): PublishedEndpoint[];
+}
+
+export async function published(options: PublishedOptions): Promise<void> {
+  const { port, publishRange } = options;
+  if (publishRange === 'off') throw new Fatal("--publish-range is off; set it to the agents' range", 2);
+  if (options.reload && !options.file) throw new Fatal('--reload follows a write of --file; pass that too', 2);
+  if (options.output === 'haproxy' && !port) throw new Fatal('a backend serves one port; name it with --port', 2);
+
+  const location = locate(options);
+  const namespace = options.allNamespaces ? undefined : (options.namespace ?? (await currentNamespace(location)));
+  const pods: Pods = {
+    client: await ApiClient.connect(location),
+    path: namespace ? `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods` : '/api/v1/pods',
+    query: { labelSelector: options.selector },
+    slim: (pod) => endpointsOf(pod, { port, publishRange }),
+  };
+  if (options.watch) return follow(pods, options);
+
+  const byPod = await list(pods);
+  await deliver(format(byPod.flat(), options), options);
+  if (byPod.flat().length > 0) return;
+  const matched = `${count(byPod.length, 'pod')} matched in ${namespace ? `namespace ${namespace}` : 'any namespace'}`;
+  say(
+    byPod.length === 0 ? matched : `${matched}, but none is ready with ${port ? `port ${port}` : 'a port'} published`,
+  );
+}
+
+async function currentNamespace(location: ApiLocation): Promise<string> {
+  const config = await loadCredentials(location);
+  return config.getContextObject(config.getCurrentContext())?.namespace || 'default';
+}
+
+async function list({ client, path, query, slim }: Pods): Promise<PublishedEndpoint[][]> {
+  const byPod: PublishedEndpoint[][] = [];
+  try {
+    for await (const { items } of client.pages<V1Pod>(path, { query })) byPod.push(...items.map(slim));
+  } catch (error) {
+    throw new Fatal(describeFailure(error, client, 'pods'));
+  }
+  return byPod;
+}
+
+/** Writes nothing before the first whole list, and keeps the last output while the API server is away. */
+async function follow({ client, ...pods }: Pods, options: PublishedOptions): Promise<void> {
+  const stop = new AbortController();
+  const { signal } = stop;
+  for (const name of ['SIGINT', 'SIGTERM']) process.once(name, () => stop.abort());
+  const bell = new Bell();
+  let byPod: Map<string, PublishedEndpoint[]> | undefined;
+  let trouble: string | undefined;
+
+  const reflector = new Reflector<V1Pod, PublishedEndpoint[]>(
+    client,
+    {
+      ...pods,
+      replace(items) {
+        byPod = new Map(items);
+        bell.ring();
+      },
+      set(key, endpoints) {
+        if (endpoints === undefined) byPod?.delete(key);
+        else byPod?.set(key, endpoints);
+        bell.ring();
+      },
+      healthy() {
+        if (trouble !== undefined) say('the API server answers again');
+        trouble = undefined;
+      },
+      failed(error) {
+        const message = describeFailure(error, client, 'pods');
+        if (byPod === undefined && hasStatus(error, 401, 403)) stop.abort(new Fatal(message));
+        else if (message !== trouble) say(`${message} (the last output stays; retrying)`);
+        trouble = message;
+      },
+    },
+    WATCH_TIMEOUT_MS,
+  );
+  const watching = reflector.run(signal);
+
+  const backoff = new Backoff(500, 30_000);
+  let delivered: string | undefined;
+  while (!signal.aborted) {
+    const text = byPod && format([...byPod.values()].flat(), options);
+    if (text === undefined || text === delivered) {
+      await bell.wait(signal);
+      continue;
+    }
+    try {
+      delivered = undefined;
+      await deliver(text, options);
+      delivered = text;
+      backoff.reset();
+      await sleep(REST_MS, signal);
+    } catch (error) {
+      say(`${messageOf(error)} (retrying)`);
+      await sleep(backoff.next(), signal);
+    }
+  }
+  await watching;
+  if (signal.reason instanceof Fatal) throw signal.reason;
+}
+
+async function deliver(text: string, options: PublishedOptions): Promise<void> {
+  if (options.file === undefined) return print(text);
+  await replaceFile(options.file, text);
+  if (options.reload) await reload(options.reload);
+}
+
+function say(message: string): void {
+  process.stderr.write(`poolport: ${message}\n`);
+}

@@ -1,0 +1,47 @@
+import type { V1Pod } from '@kubernetes/client-node';
+import { slimPod } from '../../cluster/slim.ts';
+import { podClaims } from '../../policy/claims.ts';
+import { contains, type Protocol, type Span } from '../../policy/ports.ts';
+
+/** One entry of `published -o json`. */
+export interface PublishedEndpoint {
+  readonly namespace: string;
+  readonly pod: string;
+  readonly node: string;
+  readonly name: string;
+  readonly protocol: Protocol;
+  readonly containerPort: number;
+  readonly hostIP: string;
+  readonly hostPort: number;
+}
+
+export interface Filter {
+  /** A container port's name or number. */
+  readonly port?: string;
+  readonly publishRange: Span;
+}
+
+/**
+ * A pod's author can write the annotation too, so only a port number is taken from it, and only one that an agent
+ * could have handed out. The address is kubelet's, and the rest comes from the spec, which the API server checked.
+ */
+export function endpointsOf(object: V1Pod, { port: wanted, publishRange }: Filter): PublishedEndpoint[] {
+  const pod = slimPod(object);
+  if (pod === undefined || !isReady(object)) return [];
+  const { namespace, hostIP } = pod;
+  if (hostIP === undefined) return [];
+  const node = object.spec?.nodeName ?? '';
+  const { publish, published } = podClaims(pod);
+  return publish.flatMap(({ name, protocol, containerPort }) => {
+    if (wanted !== undefined && wanted !== name && wanted !== `${containerPort}`) return [];
+    const entry = published.find((entry) => entry.protocol === protocol && entry.containerPort === containerPort);
+    if (entry?.hostIP !== hostIP || !contains(publishRange, entry.hostPort)) return [];
+    return [{ namespace, pod: pod.name, node, name, protocol, containerPort, hostIP, hostPort: entry.hostPort }];
+  });
+}
+
+/** A terminating pod keeps its port, so that it can finish, but should get no new clients. */
+function isReady({ metadata, status }: V1Pod): boolean {
+  const ready = status?.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True') ?? false;
+  return ready && !metadata?.deletionTimestamp;
+}
