@@ -1,7 +1,7 @@
 // The flags that several commands share, and the parsers of flag values.
 import { InvalidArgumentError, Option } from 'commander';
-import { canonicalCidr } from '../cluster/slim.ts';
 import type { ProgramSettings } from '../dataplane/program.ts';
+import { canonicalCidr } from '../ip.ts';
 import { type Ports, PROTOCOLS, parseProtocol, parseSpan, type Span } from '../policy/ports.ts';
 import type { HttpAddress } from '../settings.ts';
 

@@ -1,6 +1,6 @@
 // Kubernetes objects become slim records here. Omitted fields get the API server's defaults.
-import { isIP, SocketAddress } from 'node:net';
 import type { V1Endpoint, V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import { addressesIn, canonicalAddress, canonicalCidr } from '../ip.ts';
 import {
   ANNOTATIONS,
   type Endpoint,
@@ -125,25 +125,6 @@ function slimEndpoint(endpoint: V1Endpoint, namespace: string, nodeName: string)
     ...(hints?.forZones && { forZones: hints.forZones.map(({ name }) => name) }),
     ...(hints?.forNodes && { forNodes: hints.forNodes.map(({ name }) => name) }),
   };
-}
-
-/** The spelling that nft and conntrack print. Anything else is missing, so no stray text reaches them. */
-export function canonicalAddress(text: string | undefined): string | undefined {
-  if (typeof text !== 'string' || text.includes('%')) return undefined;
-  const family = isIP(text);
-  if (family !== 6) return family === 4 ? text : undefined;
-  return new SocketAddress({ address: text, family: 'ipv6' }).address;
-}
-
-export function canonicalCidr(text: string): string | undefined {
-  const [host, prefix = '', ...rest] = text.split('/');
-  const address = canonicalAddress(host);
-  if (address === undefined || rest.length > 0 || !/^\d{1,3}$/.test(prefix)) return undefined;
-  return Number(prefix) <= (familyOf(address) === 4 ? 32 : 128) ? `${address}/${Number(prefix)}` : undefined;
-}
-
-export function addressesIn(texts: readonly (string | undefined)[]): string[] {
-  return [...new Set(texts.flatMap((text) => canonicalAddress(text) ?? []))];
 }
 
 function annotated(metadata: V1ObjectMeta | undefined): Named & Pick<Service, 'uid' | 'created' | 'annotations'> {

@@ -76,6 +76,18 @@ export interface Outcome {
   readonly leases: Leases;
 }
 
+/** Whether two decisions of one owner have the same effect. Their reasons may differ. */
+export function sameDecision(a: Decision, b: Decision | undefined): boolean {
+  if (a.first !== b?.first || a.last !== b.last || a.protocol !== b.protocol) return false;
+  if (a.state !== b.state || a.kind !== b.kind || a.hostIP !== b.hostIP) return false;
+  return destinationOf(a) === destinationOf(b);
+}
+
+function destinationOf(decision: Decision): string | number | undefined {
+  if (decision.state !== 'forwarded') return undefined;
+  return decision.target.kind === 'pod' ? decision.target.port.containerPort : decision.target.port?.name;
+}
+
 export type DecisionLookup = (protocol: Protocol, port: number) => Decision | undefined;
 
 export function lookupIn(decisions: readonly Decision[]): DecisionLookup {

@@ -1,0 +1,74 @@
+import { familyOf } from '../policy/objects.ts';
+import { type Protocol, parseProtocol } from '../policy/ports.ts';
+import { run, ToolError } from './exec.ts';
+
+export interface Flow {
+  readonly protocol: Protocol;
+  readonly client: string;
+  /** Where the client sent its packets. */
+  readonly address: string;
+  readonly port: number;
+  /** Who answers. */
+  readonly backend: string;
+  readonly backendPort: number;
+  readonly dnat: boolean;
+  readonly masqueraded: boolean;
+}
+
+/** Always with the original address: by port alone, pods' connections to other hosts would match. */
+export type FlowFilter = Pick<Flow, 'protocol' | 'address'> & Partial<Pick<Flow, 'port' | 'backend' | 'backendPort'>>;
+
+const TIMEOUT_MS = 20_000;
+const LINE = /^(\w+) .*?src=(\S+) dst=(\S+) sport=\d+ dport=(\d+) .*?src=(\S+) dst=(\S+) sport=(\d+)/;
+
+export function parseFlow(line: string): Flow | undefined {
+  const [, name = '', client = '', address = '', port, backend = '', repliesTo, backendPort] = LINE.exec(line) ?? [];
+  const protocol = parseProtocol(name);
+  if (protocol === undefined) return undefined;
+  const dnat = backend !== address || backendPort !== port;
+  return {
+    protocol,
+    client,
+    address,
+    port: Number(port),
+    backend,
+    backendPort: Number(backendPort),
+    dnat,
+    masqueraded: repliesTo !== client,
+  };
+}
+
+export async function listFlows(
+  protocol: Protocol | undefined,
+  visit: (flow: Flow) => void,
+  signal?: AbortSignal,
+): Promise<void> {
+  const onLine = (line: string): void => {
+    const flow = parseFlow(line);
+    if (flow !== undefined) visit(flow);
+  };
+  await run('conntrack', ['-L', ...(protocol ? ['-p', protocol] : [])], {
+    onLine,
+    signal,
+    timeoutMs: TIMEOUT_MS,
+    background: true,
+  });
+}
+
+/** Each call is a pass over the whole table. A filter without a backend matches only DNAT flows. */
+export async function deleteFlows(
+  { protocol, address, port, backend, backendPort }: FlowFilter,
+  signal?: AbortSignal,
+): Promise<void> {
+  const args = ['-D', '-f', `ipv${familyOf(address)}`, '-p', protocol, '--orig-dst', address];
+  if (port !== undefined) args.push('--orig-port-dst', `${port}`);
+  args.push(...(backend === undefined ? ['--dst-nat'] : ['--reply-src', backend]));
+  if (backendPort !== undefined) args.push('--reply-port-src', `${backendPort}`);
+  try {
+    await run('conntrack', args, { onLine: () => {}, signal, timeoutMs: TIMEOUT_MS, background: true });
+  } catch (error) {
+    // conntrack fails when the flows have ended by themselves.
+    if (!(error instanceof ToolError && /\b0 flow entries|such conntrack doesn't exist/.test(error.stderr)))
+      throw error;
+  }
+}

@@ -1,0 +1,40 @@
+import type { Logger } from 'pino';
+import { jitter, messageOf, sleep } from '../async.ts';
+import type { Dataplane } from './dataplane.ts';
+import type { Drift } from './table.ts';
+
+const STAMP_INTERVAL_MS = 1000;
+const CHAIN_INTERVAL_MS = 25_000;
+
+/** Other software flushes and edits rulesets, and no API event tells of it. The dearer the check, the rarer. */
+export async function watchForDrift(
+  dataplane: Dataplane,
+  options: { readonly auditInterval: number; readonly log: Logger; found(drift: Drift): void },
+  signal: AbortSignal,
+): Promise<void> {
+  const { auditInterval, log } = options;
+  const check = async (depth: 'stamp' | 'chains' | 'elements', intervalMs: number): Promise<void> => {
+    let failing = false;
+    // The first wait is jittered, so that the checks of a fleet, and of one node, do not fall together.
+    for (await sleep(jitter(intervalMs), signal); !signal.aborted; await sleep(intervalMs, signal)) {
+      try {
+        const drift = await dataplane.inspect(depth);
+        failing = false;
+        if (drift === undefined) continue;
+        log.warn({ drift: drift.kind }, `${drift.detail}; loading the table again`);
+        options.found(drift);
+        dataplane.doubt();
+      } catch (error) {
+        if (signal.aborted || failing) continue;
+        failing = true;
+        log.warn(`cannot check the table (${messageOf(error)}); loading it again`);
+        dataplane.doubt();
+      }
+    }
+  };
+  await Promise.all([
+    check('stamp', STAMP_INTERVAL_MS),
+    check('chains', CHAIN_INTERVAL_MS),
+    check('elements', auditInterval),
+  ]);
+}

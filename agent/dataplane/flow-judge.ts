@@ -1,0 +1,77 @@
+import { networkInterfaces } from 'node:os';
+import { isWildcard } from '../policy/arbiter.ts';
+import { type Forwarded, lookupIn } from '../policy/decisions.ts';
+import { isLoopback } from '../policy/objects.ts';
+import { closedAddressElement } from './elements.ts';
+import { backendText } from './route.ts';
+import type { Desired } from './ruleset.ts';
+import { portText, TAKEN } from './schema.ts';
+import type { FlowJudge } from './stale-flows.ts';
+import type { Tracker } from './tracker.ts';
+
+/** Judges flows by the table that is in force. */
+export function enforcingJudge(desired: Desired, tracker: Tracker): FlowJudge {
+  const { outcome, addresses } = desired;
+  const isLocal = localAddresses();
+  const backends = new Map<Forwarded, Set<string>>();
+  const sharing = (decision: Forwarded): Forwarded[] =>
+    decision.hostIP === undefined
+      ? [decision]
+      : outcome.decisions.filter(
+          (other): other is Forwarded =>
+            other.state === 'forwarded' && other.protocol === decision.protocol && other.first === decision.first,
+        );
+  return {
+    decisionOn: lookupIn(outcome.decisions),
+    isLocal,
+    isShutOut({ client, address, protocol, port }) {
+      const { set, key } = closedAddressElement(address, protocol, port);
+      if (!tracker.has(set, key) || isLocal(client) || addresses.localPods.has(client)) return false;
+      return !(isLocal(address) && tracker.has(TAKEN, portText(protocol, port)));
+    },
+    captures(decision, { address }) {
+      if (isLoopback(address)) return false;
+      if (decision.target.kind === 'service') return addresses.nodeport.has(address);
+      return sharing(decision).some(({ hostIP }) => hostIP === undefined || isWildcard(hostIP) || hostIP === address);
+    },
+    isBackend(decision, flow) {
+      const known =
+        backends.get(decision) ??
+        new Set(
+          sharing(decision)
+            .flatMap((one) => backendsOf(one, desired))
+            .map(backendText),
+        );
+      backends.set(decision, known);
+      return known.has(backendText({ address: flow.backend, port: decision.kind === 'range' ? 0 : flow.backendPort }));
+    },
+  };
+}
+
+/** Judges flows when nothing is enforced. */
+export function absentJudge(): FlowJudge {
+  const never = (): boolean => false;
+  return {
+    decisionOn: () => undefined,
+    isLocal: localAddresses(),
+    isShutOut: never,
+    captures: never,
+    isBackend: never,
+  };
+}
+
+/** Every backend that a forwarded port may lead to, in any family and from either side. */
+export function backendsOf({ target }: Forwarded, desired: Desired): { address: string; port: number }[] {
+  if (target.kind === 'pod')
+    return desired.addressesOf(target.pod).map((address) => ({ address, port: target.port.containerPort }));
+  return target.service.families.flatMap((family) => {
+    const { outside, inside = [] } = desired.backendsOf(target, family);
+    return [...outside, ...inside];
+  });
+}
+
+/** Links that are down are left out, and so are the Service addresses on `kube-ipvs0`. */
+function localAddresses(): (address: string) => boolean {
+  const own = new Set(Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []));
+  return (address) => own.has(address) || isLoopback(address);
+}

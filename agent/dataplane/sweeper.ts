@@ -1,0 +1,85 @@
+import { Backoff, Bell, sleep } from '../async.ts';
+import { describeOwner } from '../policy/objects.ts';
+import { formatPorts } from '../policy/ports.ts';
+import { deleteFlows, listFlows } from './conntrack.ts';
+import { type Deletion, type FlowJudge, Harvest, judge, type Suspect } from './stale-flows.ts';
+
+export interface SweepListener {
+  swept(): void;
+  /** `first` marks the start of a run of failures. */
+  failed(error: unknown, first: boolean): void;
+}
+
+/** Deletes stale flows behind the syncs, which never wait for it. */
+export class Sweeper {
+  readonly #judge: () => FlowJudge;
+  readonly #listener: SweepListener;
+  readonly #bell = new Bell();
+  #pending = new Map<string, Suspect>();
+
+  constructor(judge: () => FlowJudge, listener: SweepListener) {
+    this.#judge = judge;
+    this.#listener = listener;
+  }
+
+  suspect(suspects: Iterable<Suspect>): void {
+    for (const suspect of suspects) this.#pending.set(nameOf(suspect), suspect);
+    if (this.#pending.size > 0) this.#bell.ring();
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const backoff = new Backoff(500, 20_000);
+    let failing = false;
+    for (await this.#bell.wait(signal); !signal.aborted; await this.#bell.wait(signal)) {
+      const suspects = [...this.#pending.values()];
+      if (suspects.length === 0) continue;
+      this.#pending = new Map();
+      try {
+        const started = performance.now();
+        await this.#sweep(suspects, signal);
+        this.#listener.swept();
+        failing = false;
+        backoff.reset();
+        // Under churn, spend at most about half the time in conntrack.
+        await sleep(Math.min(performance.now() - started, 250), signal);
+      } catch (error) {
+        if (signal.aborted) return;
+        this.#listener.failed(error, !failing);
+        failing = true;
+        this.suspect(suspects);
+        await sleep(backoff.next(), signal);
+      }
+    }
+  }
+
+  async #sweep(suspects: readonly Suspect[], signal: AbortSignal): Promise<void> {
+    const deletions = await findStale(suspects, this.#judge(), signal);
+    for (const [index, { filter, sample, suspect, urgent }] of deletions.entries()) {
+      // Housekeeping after a pool move can take minutes, and must not hold up newer, urgent work.
+      if (!urgent && index > 0 && this.#pending.size > 0)
+        return this.suspect(deletions.slice(index).map((left) => left.suspect));
+      if (judge(sample, suspect, this.#judge()) !== 'keep') await deleteFlows(filter, signal);
+    }
+  }
+}
+
+/** For a command that then exits. */
+export async function sweepOnce(suspects: readonly Suspect[], now: FlowJudge): Promise<void> {
+  if (suspects.length === 0) return;
+  for (const { filter } of await findStale(suspects, now)) await deleteFlows(filter);
+}
+
+async function findStale(suspects: readonly Suspect[], now: FlowJudge, signal?: AbortSignal): Promise<Deletion[]> {
+  const protocols = new Set(suspects.map(({ ports }) => ports.protocol));
+  const harvest = new Harvest(suspects, now);
+  await listFlows(protocols.size === 1 ? [...protocols][0] : undefined, (flow) => harvest.visit(flow), signal);
+  return harvest.deletions();
+}
+
+function nameOf(suspect: Suspect): string {
+  const detail =
+    suspect.cause === 'withdrawn'
+      ? `${describeOwner(suspect.owner)} ${suspect.podAddresses}`
+      : 'address' in suspect && suspect.address;
+  return `${suspect.cause} ${formatPorts(suspect.ports)} ${detail}`;
+}

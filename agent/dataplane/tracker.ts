@@ -1,0 +1,82 @@
+import type { Element, NftSet } from './schema.ts';
+
+/** A changed value appears in both lists, because nft can only delete and add. */
+export interface Delta {
+  readonly deleted: readonly Element[];
+  readonly added: readonly Element[];
+}
+
+interface Slot {
+  wanted: Element | undefined;
+  /** Several owners can want one element. */
+  users: number;
+  programmed: Element | undefined;
+}
+
+/** Wanted elements against programmed ones. No I/O; the cost of a change is the size of that change. */
+export class Tracker {
+  readonly #sets = new Map<NftSet, Map<string, Slot>>();
+  readonly #touched = new Set<Slot>();
+
+  want(elements: readonly Element[]): void {
+    for (const element of elements) {
+      const slots = this.#slotsOf(element.set);
+      let slot = slots.get(element.key);
+      if (slot === undefined) {
+        slot = { wanted: undefined, users: 0, programmed: undefined };
+        slots.set(element.key, slot);
+      }
+      slot.wanted = element;
+      slot.users++;
+      this.#touched.add(slot);
+    }
+  }
+
+  /** Release all that goes before wanting what comes, since a key can pass from one owner to another. */
+  release(elements: readonly Element[]): void {
+    for (const { set, key } of elements) {
+      const slot = this.#slotsOf(set).get(key);
+      if (slot === undefined) continue;
+      slot.users--;
+      this.#touched.add(slot);
+    }
+  }
+
+  /** The difference, which from now on counts as programmed. After a failure, load `all` instead. */
+  take(): Delta {
+    const deleted: Element[] = [];
+    const added: Element[] = [];
+    for (const slot of this.#touched) {
+      const wanted = slot.users > 0 ? slot.wanted : undefined;
+      if (slot.programmed?.value !== wanted?.value) {
+        if (slot.programmed) deleted.push(slot.programmed);
+        if (wanted) added.push(wanted);
+      }
+      slot.programmed = wanted;
+      if (wanted === undefined && slot.wanted) this.#slotsOf(slot.wanted.set).delete(slot.wanted.key);
+    }
+    this.#touched.clear();
+    return { deleted, added };
+  }
+
+  all(set: NftSet): Element[] {
+    return [...this.#slotsOf(set).values()].flatMap(({ programmed }) => programmed ?? []);
+  }
+
+  sizeOf(set: NftSet): number {
+    return this.#slotsOf(set).size;
+  }
+
+  has(set: NftSet, key: string): boolean {
+    return this.#slotsOf(set).get(key)?.programmed !== undefined;
+  }
+
+  #slotsOf(set: NftSet): Map<string, Slot> {
+    let slots = this.#sets.get(set);
+    if (slots === undefined) {
+      slots = new Map();
+      this.#sets.set(set, slots);
+    }
+    return slots;
+  }
+}
