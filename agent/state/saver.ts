@@ -1,0 +1,106 @@
+import { existsSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Logger } from 'pino';
+import { Backoff, Bell, messageOf, sleep } from '../async.ts';
+import { FILES, removeDurably, writeDurably } from './files.ts';
+import { encode, type SavedState, type Snapshot } from './snapshot.ts';
+
+/** These are SD cards: at most one write a second for decisions, and far fewer for endpoints. */
+const MIN_GAP_MS = 1000;
+const ENDPOINT_DELAY_MS = 10 * 60_000;
+/** Lets the sync's first packets through before the processor turns to saving. */
+const SETTLE_MS = 100;
+
+export interface Saving {
+  readonly state?: SavedState;
+  /** Missing when nothing should be closed at boot. */
+  readonly boot: string | undefined;
+}
+
+export interface SaverContext {
+  readonly directory: string;
+  readonly log: Logger;
+  collect(): Saving | undefined;
+  wrote(result: 'success' | 'failure'): void;
+}
+
+/** Writes the snapshot and `boot.nft` behind the syncs. A failure costs only the files. */
+export class Saver {
+  readonly #context: SaverContext;
+  readonly #bell = new Bell();
+  #due = Number.POSITIVE_INFINITY;
+  #onDisk: Pick<Snapshot, 'savedAt' | 'checksum'> | undefined;
+  #failing = false;
+
+  constructor(context: SaverContext, loaded: Snapshot | undefined) {
+    this.#context = context;
+    this.#onDisk = loaded && { savedAt: loaded.savedAt, checksum: loaded.checksum };
+  }
+
+  get savedAt(): Date | undefined {
+    return this.#onDisk?.savedAt;
+  }
+
+  changed(what: 'decisions' | 'endpoints'): void {
+    this.#schedule(what === 'decisions' ? SETTLE_MS : ENDPOINT_DELAY_MS);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const backoff = new Backoff(MIN_GAP_MS, 10_000);
+    while (!signal.aborted) {
+      await this.#bell.wait(signal, this.#due - performance.now());
+      if (performance.now() < this.#due) continue;
+      const started = performance.now();
+      if (await this.#save()) backoff.reset();
+      else this.#schedule(backoff.next());
+      await sleep(started + MIN_GAP_MS - performance.now(), signal);
+    }
+    if (Number.isFinite(this.#due)) await this.#save();
+  }
+
+  #schedule(delayMs: number): void {
+    const due = performance.now() + delayMs;
+    if (due >= this.#due) return;
+    this.#due = due;
+    this.#bell.ring();
+  }
+
+  async #save(): Promise<boolean> {
+    const { directory, log, collect, wrote } = this.#context;
+    this.#due = Number.POSITIVE_INFINITY;
+    const saving = collect();
+    if (saving === undefined) return true;
+    const results = await Promise.allSettled([
+      saving.state && this.#saveSnapshot(saving.state),
+      this.#saveBoot(saving.boot),
+    ]);
+    const failure = results.find((result) => result.status === 'rejected');
+    if (failure !== undefined) {
+      wrote('failure');
+      if (!this.#failing)
+        log.warn(
+          `cannot save the snapshot in ${directory} (${messageOf(failure.reason)}); free space there or make it writable, or an offline start will use old data`,
+        );
+    }
+    this.#failing = failure !== undefined;
+    return !this.#failing;
+  }
+
+  async #saveSnapshot(state: SavedState): Promise<void> {
+    const { directory, wrote } = this.#context;
+    const { checksum, text } = encode(state);
+    const path = join(directory, FILES.snapshot);
+    if (checksum === this.#onDisk?.checksum && existsSync(path)) return;
+    const savedAt = new Date();
+    await writeDurably(path, text(savedAt), join(directory, FILES.previous));
+    this.#onDisk = { savedAt, checksum };
+    wrote('success');
+  }
+
+  async #saveBoot(ruleset: string | undefined): Promise<void> {
+    const path = join(this.#context.directory, FILES.boot);
+    if (ruleset === (await readFile(path, 'utf8').catch(() => undefined))) return;
+    await (ruleset === undefined ? removeDurably(path) : writeDurably(path, ruleset));
+  }
+}

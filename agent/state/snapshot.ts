@@ -1,0 +1,97 @@
+// The snapshot holds what decisions are made from, not the decisions, so new flags apply to it offline too.
+// Released formats must stay readable: to change a record's shape, raise FORMAT and migrate in `decode`.
+import { createHash } from 'node:crypto';
+import { readFileSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Logger } from 'pino';
+import * as v from 'valibot';
+import { codeOf, messageOf } from '../async.ts';
+import type { PoolNodes } from '../cluster/store.ts';
+import type { CniMemory } from '../dataplane/cni-cache.ts';
+import type { Leases } from '../policy/decisions.ts';
+import type { EndpointSlice, Node, Pod, Service } from '../policy/objects.ts';
+import { FILES } from './files.ts';
+
+const FORMAT = 1;
+
+export interface SavedState {
+  readonly bootId: string;
+  /** The boot in which the API server last confirmed the addresses in `pods` and `slices`. */
+  readonly addressesBootId: string;
+  readonly node: Node;
+  readonly services: readonly Service[];
+  /** Those that claim a port. */
+  readonly pods: readonly Pod[];
+  /** Those of forwarded Services. */
+  readonly slices: readonly EndpointSlice[];
+  readonly poolNodes?: PoolNodes;
+  readonly leases?: Leases;
+  readonly cni: CniMemory;
+}
+
+export interface Snapshot {
+  readonly savedAt: Date;
+  readonly checksum: string;
+  readonly state: SavedState;
+}
+
+export interface Encoded {
+  readonly checksum: string;
+  text(savedAt: Date): string;
+}
+
+/** The checksum covers the state alone, so it also tells whether there is anything new to write. */
+export function encode(state: SavedState): Encoded {
+  const json = JSON.stringify(state);
+  const checksum = checksumOf(json);
+  return {
+    checksum,
+    text: (savedAt) =>
+      `{"format":${FORMAT},"savedAt":"${savedAt.toISOString()}","checksum":"${checksum}","state":${json}}\n`,
+  };
+}
+
+const Versioned = v.object({ format: v.number() });
+const Envelope = v.object({
+  savedAt: v.pipe(v.string(), v.isoTimestamp()),
+  checksum: v.string(),
+  // The checksum vouches for its shape: only an agent writes it.
+  state: v.custom<SavedState>((state) => typeof state === 'object' && state !== null),
+});
+
+export function decode(text: string, nodeName: string): Snapshot {
+  const json: unknown = JSON.parse(text);
+  const { format } = v.parse(Versioned, json);
+  if (format !== FORMAT) throw new Error(`it has format ${format}, and this release reads format ${FORMAT}`);
+  const { savedAt, checksum, state } = v.parse(Envelope, json);
+  if (checksum !== checksumOf(JSON.stringify(state))) throw new Error('it is damaged: its checksum is wrong');
+  if (state.node.name !== nodeName) throw new Error(`it belongs to Node ${state.node.name}`);
+  return { savedAt: new Date(savedAt), checksum, state };
+}
+
+/** The newest good one. Those that are not good are set aside. */
+export function loadSnapshot(directory: string, nodeName: string, log: Logger): Snapshot | undefined {
+  for (const name of [FILES.snapshot, FILES.previous]) {
+    const path = join(directory, name);
+    try {
+      return decode(readFileSync(path, 'utf8'), nodeName);
+    } catch (error) {
+      const damaged = error instanceof SyntaxError || error instanceof v.ValiError;
+      if (codeOf(error) !== 'ENOENT') setAside(path, damaged ? 'it is damaged' : messageOf(error), log);
+    }
+  }
+  return undefined;
+}
+
+export function setAside(path: string, why: string, log: Logger): void {
+  try {
+    renameSync(path, `${path}.rejected`);
+    log.warn(`snapshot ${path} is set aside as ${path}.rejected: ${why}`);
+  } catch (error) {
+    if (codeOf(error) !== 'ENOENT') log.warn(`snapshot ${path} is ignored: ${why}`);
+  }
+}
+
+function checksumOf(json: string): string {
+  return createHash('sha256').update(json).digest('hex');
+}
