@@ -1,0 +1,55 @@
+import { Command, CommanderError } from 'commander';
+import { cleanupCommand } from './cli/cleanup.ts';
+import { demoCommand } from './cli/demo.ts';
+import { doctorCommand } from './cli/doctor.ts';
+import { explainCommand } from './cli/explain.ts';
+import { planCommand } from './cli/plan.ts';
+import { publishedCommand } from './cli/published.ts';
+import { runCommand } from './cli/run.ts';
+import { statusCommand } from './cli/status.ts';
+import { Fatal } from './errors.ts';
+import { VERSION } from './version.ts';
+
+const EXAMPLES = `
+Examples:
+  poolport plan -f manifests/     which port would be open where
+  poolport explain 30080          why, on this node
+  poolport demo                   a tour in a sandbox`;
+
+const program = new Command('poolport')
+  .description('Decides which ports this node answers on, and programs nftables to match.')
+  .version(VERSION)
+  .addHelpText('after', EXAMPLES)
+  .exitOverride()
+  .configureOutput({
+    // One line: commander puts its "did you mean" on a second.
+    outputError: (text, write) => {
+      const line = text
+        .trim()
+        .replace(/^error: /, '')
+        .replaceAll('\n', ' ');
+      write(`poolport: ${line}${/[.)]$/.test(line) ? '' : '; see --help'}\n`);
+    },
+  });
+
+for (const make of [
+  runCommand,
+  planCommand,
+  explainCommand,
+  statusCommand,
+  doctorCommand,
+  publishedCommand,
+  cleanupCommand,
+  demoCommand,
+]) {
+  program.addCommand(make().copyInheritedSettings(program));
+}
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
+  if (!(error instanceof Fatal)) throw error;
+  console.error(`poolport: ${error.message}`);
+  process.exit(error.exitCode);
+}

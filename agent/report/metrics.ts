@@ -1,0 +1,123 @@
+// The only module that knows prom-client. Every series exists from the start, and none names a Service.
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { RESOURCES } from '../cluster/source.ts';
+import { PROTOCOLS } from '../policy/ports.ts';
+import { VERSION } from '../version.ts';
+
+export const STATES = ['closed', 'open', 'forwarded'] as const;
+export const SEVERITIES = ['error', 'warning'] as const;
+export const REFUSALS = ['clash', 'protected', 'listener', 'no_pool', 'range_full'] as const;
+const SYNC_KINDS = ['full', 'incremental'];
+const RESULTS = ['success', 'failure'];
+const SECONDS = [0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
+
+type LabelValues<L extends string> = Readonly<Partial<Record<L, readonly string[]>>>;
+
+export class Metrics {
+  readonly #registry = new Registry();
+
+  readonly ports = this.#gauge('ports', 'Ports by decision. A range counts each of its ports.', { state: STATES });
+  readonly withoutBackends = this.#gauge('ports_without_backends', 'Forwarded ports and ranges that have no backend.');
+  readonly guardActive = this.#gauge('guard_active', '1 while undecided ports in the guard range are closed.');
+  readonly attempts = this.#counter(
+    'closed_port_attempts_total',
+    'Connection attempts on closed ports, counted by the kernel.',
+    { protocol: PROTOCOLS, by: ['decision', 'guard'] },
+  );
+  readonly problems = this.#gauge('annotation_problems', 'Problems in annotations.', { severity: SEVERITIES });
+  readonly refusals = this.#gauge('refused_claims', 'Claims that did not get their port.', { reason: REFUSALS });
+
+  readonly syncs = this.#counter('syncs_total', 'Writes to the table.', { kind: SYNC_KINDS, result: RESULTS });
+  readonly syncSeconds = this.#histogram('sync_duration_seconds', 'Time to decide and write.', { kind: SYNC_KINDS });
+  readonly latencySeconds = this.#histogram(
+    'event_to_kernel_seconds',
+    'Time from receiving a change until nft has applied it.',
+  );
+  readonly lastSync = this.#gauge(
+    'last_sync_timestamp_seconds',
+    'When the table was last written. An idle cluster needs no sync.',
+  );
+  readonly elements = this.#counter('elements_changed_total', 'Set and map elements written.', {
+    operation: ['add', 'delete'],
+  });
+  readonly drift = this.#counter('drift_total', 'Times that other software was found to have changed the table.', {
+    kind: ['table', 'chain', 'element'],
+  });
+  readonly sweeps = this.#counter('conntrack_sweeps_total', 'Searches for stale flows.', { result: RESULTS });
+
+  readonly watchUp = this.#gauge('watch_up', '0 while a watch is failing.', { resource: RESOURCES });
+  readonly watchErrors = this.#counter('watch_errors_total', 'Failed lists and watches.', { resource: RESOURCES });
+  readonly watchLists = this.#counter('watch_lists_total', 'Full lists.', { resource: RESOURCES });
+  readonly apiWrites = this.#counter('api_writes_total', 'Events and annotations sent to the API server.', {
+    kind: ['event', 'published'],
+    result: RESULTS,
+  });
+  readonly offline = this.#gauge('offline', '1 while the API server or the manifests cannot be read.');
+  readonly snapshotAge = this.#gauge('snapshot_age_seconds', 'Age of the data being served while offline, else 0.');
+  readonly snapshotWrites = this.#counter('snapshot_writes_total', 'Writes of the snapshot.', { result: RESULTS });
+
+  readonly nodeInfo = this.#gauge('node_info', 'This node, its pool and its mode.', { node: [], pool: [], mode: [] });
+  readonly #buildInfo = this.#gauge('build_info', 'The running build.', {
+    version: [VERSION],
+    node_version: [process.version],
+  });
+  readonly #memory = this.#gauge('process_resident_memory_bytes', 'Resident memory, without child processes.');
+  readonly #cpu = this.#counter('process_cpu_seconds_total', 'Processor time, without child processes.');
+
+  constructor() {
+    this.#buildInfo.set({ version: VERSION, node_version: process.version }, 1);
+    for (const resource of RESOURCES) this.watchUp.set({ resource }, 1);
+  }
+
+  get contentType(): string {
+    return this.#registry.contentType;
+  }
+
+  render(): Promise<string> {
+    const { user, system } = process.cpuUsage();
+    this.#cpu.reset();
+    this.#cpu.inc((user + system) / 1e6);
+    this.#memory.set(process.memoryUsage.rss());
+    return this.#registry.metrics();
+  }
+
+  #gauge<L extends string = never>(name: string, help: string, labels?: LabelValues<L>): Gauge<L> {
+    const gauge = new Gauge<L>(this.#describe(name, help, labels));
+    for (const series of allSeries(labels)) gauge.set(series, 0);
+    return gauge;
+  }
+
+  #counter<L extends string = never>(name: string, help: string, labels?: LabelValues<L>): Counter<L> {
+    const counter = new Counter<L>(this.#describe(name, help, labels));
+    for (const series of allSeries(labels)) counter.inc(series, 0);
+    return counter;
+  }
+
+  #histogram<L extends string = never>(name: string, help: string, labels?: LabelValues<L>): Histogram<L> {
+    const histogram = new Histogram<L>({ ...this.#describe(name, help, labels), buckets: SECONDS });
+    for (const series of allSeries(labels)) histogram.zero(series);
+    return histogram;
+  }
+
+  #describe<L extends string>(
+    name: string,
+    help: string,
+    labels: LabelValues<L> | undefined,
+  ): { name: string; help: string; labelNames: L[]; registers: Registry[] } {
+    return { name: `poolport_${name}`, help, labelNames: namesOf(labels), registers: [this.#registry] };
+  }
+}
+
+function namesOf<L extends string>(labels: LabelValues<L> | undefined): L[] {
+  const names: L[] = [];
+  if (labels) for (const name in labels) names.push(name);
+  return names;
+}
+
+function allSeries<L extends string>(labels: LabelValues<L> | undefined): Partial<Record<L, string>>[] {
+  return namesOf(labels).reduce<Partial<Record<L, string>>[]>(
+    (partial, name) =>
+      partial.flatMap((series) => (labels?.[name] ?? []).map((value) => Object.assign({}, series, { [name]: value }))),
+    [{}],
+  );
+}
