@@ -1,0 +1,161 @@
+// The planner and the dataplane against the real kernel, with generated clusters.
+import { execFileSync } from 'node:child_process';
+import fc from 'fast-check';
+import { pino } from 'pino';
+import { expect, test } from 'vitest';
+import { ClusterStore } from '../../agent/cluster/store.ts';
+import { CniCache } from '../../agent/dataplane/cni-cache.ts';
+import { Dataplane } from '../../agent/dataplane/dataplane.ts';
+import { HostWatcher } from '../../agent/dataplane/host-watcher.ts';
+import { parseListing } from '../../agent/dataplane/listing.ts';
+import { Planner } from '../../agent/planner.ts';
+import { keyOf } from '../../agent/policy/objects.ts';
+import { anyNode, anyPod, anyService, anySlice } from '../support/generated.ts';
+import { ANNOTATIONS, nodeIn, SETTINGS, serviceRecord } from '../support/records.ts';
+
+const log = pino({ level: 'silent' });
+const nothing = () => {};
+const PROGRAM = {
+  observe: false,
+  closed: 'release',
+  guardRange: SETTINGS.guardRange,
+  nodeportAddresses: 'primary',
+  markBit: 12,
+};
+
+function newAgent(store, flags, leases) {
+  const settings = { ...SETTINGS, ...PROGRAM, ...flags };
+  const host = new HostWatcher(new CniCache('/nonexistent', undefined, false), log, nothing);
+  const planner = new Planner({
+    settings,
+    store,
+    host,
+    source: { need: nothing, hasRead: () => true },
+    rebooted: false,
+  });
+  planner.leases = leases;
+  const dataplane = new Dataplane({
+    log,
+    identity: '',
+    guardTimeout: 240_000,
+    attempted: nothing,
+    swept: nothing,
+    wake: nothing,
+  });
+  const sync = async () => {
+    const { desired, rerouted } = await planner.plan(store.node);
+    const guard = desired.outcome.guard ? 'hold' : 'off';
+    return dataplane.sync({ settings: { ...PROGRAM, ...flags }, desired, rerouted, guard, fromSnapshot: false });
+  };
+  return { planner, dataplane, sync };
+}
+
+function newStore() {
+  const store = new ClusterStore(nothing);
+  store.setNode(nodeIn('foo'));
+  store.setPoolNodes('foo', ['near']);
+  return store;
+}
+
+const listTable = () => execFileSync('nft', ['-nn', 'list', 'table', 'inet', 'poolport'], { encoding: 'utf8' });
+
+/** Which backend has which place depends on history, and means nothing. So places and backends are listed apart. */
+function kernelState() {
+  const { chains, elements } = parseListing(listTable().replace(/ expires \w+/g, ''));
+  const apart = (line) => {
+    const [, prefix, place, backend] = /^(.*) \. ((?:0|4000):\w+) : (.*)$/.exec(line) ?? [];
+    return place ? [`${prefix} has place ${place}`, `${prefix} side ${place.split(':')[0]} has ${backend}`] : [line];
+  };
+  const sets = [...elements].map(([name, lines]) => [name, lines.flatMap(apart).sort()]);
+  return { chains: Object.fromEntries(chains), sets: Object.fromEntries(sets) };
+}
+
+const update = (collection, record) =>
+  fc
+    .tuple(record, fc.integer({ min: 0, max: 5 }))
+    .map(([item, dice]) => ({ collection, key: keyOf(item), item: dice === 0 ? undefined : item }));
+const anyUpdate = fc.oneof(
+  { weight: 3, arbitrary: update('services', anyService) },
+  { weight: 5, arbitrary: update('slices', anySlice) },
+  { weight: 2, arbitrary: update('pods', anyPod) },
+  { weight: 1, arbitrary: anyNode.map((node) => ({ node })) },
+);
+const anyFlags = fc.record({
+  serve: fc.constantFrom('all', 'all', 'requested'),
+  closed: fc.constantFrom('release', 'reject', 'drop'),
+  nodeportAddresses: fc.constantFrom('primary', 'all', ['192.0.2.0/24', '192.0.2.128/25', '2001:db8::/64']),
+});
+
+test('any sequence of updates, applied by difference, leaves the kernel equal to a fresh sync', async () => {
+  const bursts = fc.array(fc.array(anyUpdate, { minLength: 1, maxLength: 5 }), { minLength: 8, maxLength: 14 });
+  const property = fc.asyncProperty(anyFlags, bursts, async (flags, bursts) => {
+    const store = newStore();
+    const agent = newAgent(store, flags);
+    await agent.sync();
+    for (const burst of bursts) {
+      for (const { node, collection, key, item } of burst) {
+        if (node) store.setNode(node);
+        else store[collection].set(key, item);
+      }
+      expect((await agent.sync())?.kind).not.toBe('full');
+    }
+    expect(await agent.dataplane.inspect('elements')).toBeUndefined();
+    const incremental = kernelState();
+    await newAgent(store, flags, agent.planner.leases).sync();
+    expect(incremental).toEqual(kernelState());
+    // Hostile annotations are among the updates. Only numbers, addresses and our own verdicts may come of them.
+    for (const line of Object.values(incremental.sets).flat()) {
+      expect(line.replace(/(goto|jump) \w+|drop|has|place|side|timeout \d+s|counter packets 0 bytes 0/g, '')).toMatch(
+        /^[\da-fx.:/ -]+$/,
+      );
+    }
+  });
+  await fc.assert(property, {
+    seed: Number(process.env.SEED ?? 3),
+    numRuns: Number(process.env.RUNS ?? 40),
+    endOnFailure: true,
+  });
+}, 600_000);
+
+function sliceOf(service, hosts) {
+  const endpoints = hosts.map((host) => ({ address: `10.1.${host >> 8}.${host & 255}`, condition: 'ready' }));
+  return {
+    namespace: 'default',
+    name: service,
+    service: `default/${service}`,
+    family: 4,
+    ports: [{ name: 'http', protocol: 'tcp', port: 80 }],
+    endpoints,
+  };
+}
+
+test('adding, replacing or removing one of 1,000 backends edits a few elements', async () => {
+  const store = newStore();
+  const agent = newAgent(store, { serve: 'all' });
+  const hosts = Array.from({ length: 1000 }, (_, index) => index);
+  const serve = (some) => {
+    store.slices.set('default/web', sliceOf('web', some));
+    return agent.sync();
+  };
+  store.services.set('default/web', serviceRecord('web', {}, { nodePort: 30080 }));
+  await serve(hosts);
+  expect(await serve(hosts.with(7, 2000))).toEqual({ kind: 'incremental', added: 1, deleted: 1 });
+  expect(await serve(hosts.toSpliced(7, 1))).toEqual({ kind: 'incremental', added: 2, deleted: 3 });
+  expect(await serve(hosts)).toEqual({ kind: 'incremental', added: 2, deleted: 1 });
+  expect(await serve(hosts.toReversed())).toBeUndefined();
+});
+
+test('with ten Services the table lists in under 50 KB', async () => {
+  const store = newStore();
+  for (let index = 0; index < 10; index++) {
+    const annotations = {
+      [ANNOTATIONS.listen]: index % 2 ? 'foo' : 'bar',
+      [ANNOTATIONS.portRanges]: `${index + 1}000-${index + 1}999/udp`,
+    };
+    store.services.set(`default/s${index}`, serviceRecord(`s${index}`, annotations, { nodePort: 30000 + index }));
+    store.slices.set(`default/s${index}`, sliceOf(`s${index}`, [1, 2, 3, 4, 5]));
+  }
+  await newAgent(store, { serve: 'all' }).sync();
+  expect(listTable()).toContain('10.1.0.5');
+  expect(listTable().length).toBeLessThan(50_000);
+});

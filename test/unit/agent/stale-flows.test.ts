@@ -1,0 +1,72 @@
+import { expect, test } from 'vitest';
+import { parseFlow } from '../../../agent/dataplane/conntrack.ts';
+import { Harvest } from '../../../agent/dataplane/stale-flows.ts';
+import { podRecord, serviceRecord } from '../../support/records.ts';
+
+const NODE = '192.0.2.10';
+const owner = serviceRecord('web');
+const ports = (protocol, first, last = first) => ({ protocol, first, last });
+
+/** A line of `conntrack -L`. */
+function flow(protocol, to, backend, repliesTo = '10.244.0.1') {
+  const [[address, port], [source, sourcePort]] = [to.split(':'), backend.split(':')];
+  return parseFlow(
+    `${protocol}      17 29 src=198.51.100.7 dst=${address} sport=4000 dport=${port} [UNREPLIED] src=${source} dst=${repliesTo} sport=${sourcePort} dport=4000 mark=0 use=1`,
+  );
+}
+
+function filtersFor(suspect, decision, flows) {
+  const judge = {
+    decisionOn: () => decision && { owner, target: { kind: 'service' }, ...decision },
+    isLocal: (address) => address === NODE,
+    isShutOut: () => false,
+    captures: () => true,
+    isBackend: (_decision, { backend }) => backend === '10.0.0.1',
+  };
+  const harvest = new Harvest([suspect], judge);
+  for (const one of flows) harvest.visit(one);
+  return harvest.deletions().map(({ filter }) => Object.values(filter).join(' '));
+}
+
+test("closing takes one deletion per port, and spares other hosts' and host processes' flows", () => {
+  const suspect = { ports: ports('tcp', 30080), cause: 'arrived' };
+  const bystanders = [
+    flow('tcp', '192.0.2.99:30080', '10.0.0.3:80'),
+    flow('tcp', `${NODE}:30080`, `${NODE}:30080`),
+    flow('udp', `${NODE}:30080`, '10.0.0.1:80'),
+  ];
+  expect(filtersFor(suspect, { state: 'closed' }, bystanders)).toEqual([]);
+  const served = [flow('tcp', `${NODE}:30080`, '10.0.0.1:80'), flow('tcp', `${NODE}:30080`, '10.0.0.2:80')];
+  expect(filtersFor(suspect, { state: 'closed' }, [...bystanders, ...served])).toEqual([`tcp ${NODE} 30080`]);
+});
+
+test('a flow that the pod could revive stays tracked, so that the rule keeps cutting it', () => {
+  const flows = [
+    flow('udp', `${NODE}:30053`, '10.0.0.1:30053', '198.51.100.7'),
+    flow('udp', `${NODE}:30053`, '10.0.0.2:53'),
+  ];
+  expect(filtersFor({ ports: ports('udp', 30053), cause: 'arrived' }, { state: 'closed' }, flows)).toEqual([
+    `udp ${NODE} 30053 10.0.0.2 53`,
+  ]);
+});
+
+test('a backend that leaves a range costs one deletion, however many ports it had', () => {
+  const flows = [100, 101, 102].flatMap((port) =>
+    [1, 2].map((host) => flow('udp', `${NODE}:${port}`, `10.0.0.${host}:${port}`)),
+  );
+  const suspect = { ports: ports('udp', 100, 200), cause: 'arrived' };
+  expect(filtersFor(suspect, { state: 'forwarded' }, flows)).toEqual([`udp ${NODE} 10.0.0.2`]);
+  const elsewhere = flow('udp', `${NODE}:30053`, '10.0.0.2:53');
+  expect(filtersFor(suspect, { state: 'forwarded' }, [...flows, elsewhere])).toHaveLength(3);
+});
+
+test("a pod's port going away leaves kube-proxy's flows on that number alone", () => {
+  const suspect = {
+    ports: ports('tcp', 80),
+    cause: 'withdrawn',
+    owner: podRecord('svclb'),
+    podAddresses: ['10.0.0.5'],
+  };
+  const flows = [flow('tcp', `${NODE}:80`, '10.0.0.5:80'), flow('tcp', `${NODE}:80`, '10.0.0.6:8000')];
+  expect(filtersFor(suspect, undefined, flows)).toEqual([`tcp ${NODE} 80 10.0.0.5 80`]);
+});
