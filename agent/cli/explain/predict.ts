@@ -32,11 +32,12 @@ export async function predict(
 function backendsOf(decision: Decision, node: Node, forecast: Forecast): string[] | undefined {
   if (decision.state !== 'forwarded') return undefined;
   const { target } = decision;
+  if (target.kind === 'service' && !forecast.knowsBackends) return undefined;
   const backends =
     target.kind === 'pod'
       ? target.pod.addresses.map((address) => ({ address, port: target.port.containerPort }))
       : forecast.backendsOn(node, target);
-  return backends?.map(({ address, port }) => {
+  return backends.map(({ address, port }) => {
     if (port === 0) return address;
     return familyOf(address) === 6 ? `[${address}]:${port}` : `${address}:${port}`;
   });

@@ -23,7 +23,7 @@ export class Findings {
   }
 
   /** The message that is kept names the first pool. */
-  addIn(pool: string | undefined, severity: Severity, code: string, object: string, message: string): void {
+  addIn(pool: string | undefined, severity: Severity, code: string, object: string | null, message: string): void {
     const key = `${object} ${message.replace(describePool(pool), '')}`;
     const finding = this.#byKey.get(key) ?? { severity, code, object, message, pools: new Set() };
     this.#byKey.set(key, finding);

@@ -4,7 +4,7 @@ import { type Backend, backends } from '../../policy/backends.ts';
 import { type ServiceClaims, serviceClaims } from '../../policy/claims.ts';
 import { decide } from '../../policy/decide.ts';
 import type { Decision, Outcome, PolicySettings, ServiceTarget } from '../../policy/decisions.ts';
-import { poolOf } from '../../policy/listening.ts';
+import { listening, poolOf } from '../../policy/listening.ts';
 import {
   describeOwner,
   type EndpointSlice,
@@ -30,6 +30,7 @@ const NO_SANDBOXES = new AddressBook([], false);
 export class Forecast {
   readonly services: readonly ServiceClaims[];
   readonly settings: PolicySettings;
+  readonly #selecting: readonly ServiceClaims[];
   readonly #labels: Map<Owner, string>;
   readonly #podsByNode: Map<string | undefined, ListedPod[]>;
   readonly #slicesByService: Map<string, EndpointSlice[]>;
@@ -44,6 +45,7 @@ export class Forecast {
     const listed = [...inventory.services.values()].flatMap(({ service }) => service ?? []);
     this.services = [...listed, ...toCome.keys()].map(serviceClaims);
     this.settings = settings;
+    this.#selecting = this.services.filter(({ selector }) => selector.length > 0);
     this.#labels = new Map<Owner, string>([
       ...toCome,
       ...pods.map(({ claims, label }) => [claims.pod, label] as const),
@@ -56,6 +58,12 @@ export class Forecast {
 
   labelOf(owner: Owner): string {
     return this.#labels.get(owner) ?? describeOwner(owner);
+  }
+
+  /** Two nodes of a pool with the same traits reach the same outcome, so one is asked for both. */
+  traitsOf(node: Node): string {
+    if (this.#podsByNode.has(node.name)) return `node ${node.name}`;
+    return this.#selecting.map((claims) => Number(listening(claims, node, this.settings).open)).join('');
   }
 
   /** What only the node knows is left out: its host's listeners, and the ports that it has leased. */
@@ -79,9 +87,12 @@ export class Forecast {
     });
   }
 
-  /** Missing when the input has no EndpointSlices, and so cannot tell. */
-  backendsOn(node: Node, target: ServiceTarget): Backend[] | undefined {
-    if (this.#slicesByService.size === 0) return undefined;
+  /** Input with no EndpointSlices at all says nothing of backends. */
+  get knowsBackends(): boolean {
+    return this.#slicesByService.size > 0;
+  }
+
+  backendsOn(node: Node, target: ServiceTarget): Backend[] {
     const pool = poolOf(node, this.settings.poolLabel);
     const poolNodes = new Set(pool === undefined ? [] : this.#nodesByPool.get(pool)?.map(({ name }) => name));
     const slices = this.#slicesByService.get(keyOf(target.service)) ?? [];
@@ -99,9 +110,11 @@ export class Forecast {
   }
 }
 
+export type Group<T> = [T, ...T[]];
+
 /** `Map.groupBy` needs Node 21. */
-export function groupBy<T, Key>(items: Iterable<T>, keyOf: (item: T) => Key): Map<Key, T[]> {
-  const groups = new Map<Key, T[]>();
+export function groupBy<T, Key>(items: Iterable<T>, keyOf: (item: T) => Key): Map<Key, Group<T>> {
+  const groups = new Map<Key, Group<T>>();
   for (const item of items) {
     const key = keyOf(item);
     const group = groups.get(key);

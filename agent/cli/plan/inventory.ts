@@ -1,4 +1,5 @@
 import type { V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import { UNDATED } from '../../cluster/manifests/schemas.ts';
 import { nameOf, slimNode, slimPod, slimService, slimSlice } from '../../cluster/slim.ts';
 import { type PodClaims, podClaims } from '../../policy/claims.ts';
 import { type EndpointSlice, keyOf, type Node, type Service } from '../../policy/objects.ts';
@@ -44,7 +45,7 @@ export class Inventory {
     this.services.set(keyOf({ namespace, name }), {
       ...describe('Service', object.metadata),
       type: object.spec?.type || 'ClusterIP',
-      service: slimService(object),
+      service: asApplied(slimService(object), this.services.get(keyOf({ namespace, name }))?.service),
       gateway: keyOf({
         namespace: labels['gateway.envoyproxy.io/owning-gateway-namespace'] ?? namespace,
         name:
@@ -92,6 +93,16 @@ export class Inventory {
       this.pods.set(key, { ...described, claims: podClaims(pod), node: object.spec?.nodeName || undefined });
     } else this.pods.delete(key);
   }
+}
+
+/** Applying a Service over an earlier one keeps its age and the NodePorts that it was given. */
+function asApplied(service: Service | undefined, earlier: Service | undefined): Service | undefined {
+  if (service === undefined || earlier === undefined) return service;
+  const ports = service.ports.map((port) => ({
+    ...port,
+    nodePort: port.nodePort ?? earlier.ports.find(({ name }) => name === port.name)?.nodePort,
+  }));
+  return { ...service, ports, created: service.created === UNDATED ? earlier.created : service.created };
 }
 
 const OUR_DOMAINS = /poolport|openyurt|l7mp/i;

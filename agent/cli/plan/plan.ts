@@ -3,10 +3,11 @@ import { describeRefusal, type Outcome, type PolicySettings } from '../../policy
 import { poolOf } from '../../policy/listening.ts';
 import { ANNOTATIONS, compareText, describeOwner, type Node, type Service } from '../../policy/objects.ts';
 import { describePool, describeProblem, quote } from '../../policy/problems.ts';
+import { some } from '../terminal.ts';
 import { ANSWERS, type Answer, type Row, Rows } from './answers.ts';
 import { checkPods, checkPoolNames, checkServices } from './checks.ts';
 import { type Finding, Findings } from './findings.ts';
-import { Forecast, groupBy } from './forecast.ts';
+import { Forecast, type Group, groupBy } from './forecast.ts';
 import type { Inventory } from './inventory.ts';
 import { imaginedNodes, knownPools, nodeNamed, OTHER_POOLS, type Relabel, relabel } from './sites.ts';
 import { didYouMean } from './spelling.ts';
@@ -66,15 +67,16 @@ function planPool(
 ): Pool {
   const answers = new Map<Row, Tally>();
   const backed = new Map<Service, boolean>();
-  for (const node of nodes) {
+  for (const alike of groupBy(nodes, (node) => forecast.traitsOf(node)).values()) {
+    const [node] = alike;
     const outcome = forecast.outcomeOn(node);
     for (const [row, answer] of rows.answersOn(node, outcome)) {
       const tally = answers.get(row) ?? {};
-      tally[answer] = (tally[answer] ?? 0) + 1;
+      tally[answer] = (tally[answer] ?? 0) + alike.length;
       answers.set(row, tally);
     }
     reportOutcome(outcome, forecast, findings);
-    if (node.name !== '') lookForBackends(node, outcome, forecast, backed);
+    if (node.name !== '') lookForBackends(alike, outcome, forecast, backed);
   }
   for (const [service, found] of backed) {
     const message = `there is no ready backend ${describePool(pool)}, so its forwarded ports serve no client there`;
@@ -84,14 +86,21 @@ function planPool(
 }
 
 function reportOutcome({ pool, refusals, problems }: Outcome, forecast: Forecast, findings: Findings): void {
-  for (const refusal of refusals) {
+  const unpooled = new Set(
+    refusals.filter(({ cause }) => cause === 'no_pool').map(({ claim }) => forecast.labelOf(claim.owner)),
+  );
+  // Nearly every cluster has control-plane nodes in no pool, so this is by design and said once.
+  if (unpooled.size > 0) {
+    const message = `nodes in no pool refuse the requested ports and ranges of Services with a listen rule: ${some([...unpooled])}`;
+    findings.addIn(pool, 'note', 'no_pool', null, message);
+  }
+  for (const refusal of refusals.filter(({ cause }) => cause !== 'no_pool')) {
     const { claim, cause, holder } = refusal;
     // Two Services with one NodePort are wrong in every pool, and `checkServices` says so.
     if (claim.kind === 'nodePort' && holder?.kind === 'nodePort') continue;
     let message = describeRefusal(refusal, pool);
     if (holder) message = message.replace(describeOwner(holder.owner), () => forecast.labelOf(holder.owner));
-    // Nearly every cluster has control-plane nodes in no pool, and it is by design that they get no requested port.
-    findings.addIn(pool, cause === 'no_pool' ? 'note' : 'error', cause, forecast.labelOf(claim.owner), message);
+    findings.addIn(pool, 'error', cause, forecast.labelOf(claim.owner), message);
   }
   for (const problem of problems) {
     const [object, message] = [forecast.labelOf(problem.owner), describeProblem(problem)];
@@ -100,14 +109,23 @@ function reportOutcome({ pool, refusals, problems }: Outcome, forecast: Forecast
   }
 }
 
-/** Notes, for each Service that this node forwards, whether some node of the pool has a backend for it. */
-function lookForBackends(node: Node, { decisions }: Outcome, forecast: Forecast, backed: Map<Service, boolean>): void {
-  const pending = forecast.unallocatedOn(node).map(({ owner, decision }) => ({ ...decision, owner }));
+/** Notes, for each Service that these nodes forward, whether some node of the pool has a backend for it. */
+function lookForBackends(
+  alike: Group<Node>,
+  { decisions }: Outcome,
+  forecast: Forecast,
+  backed: Map<Service, boolean>,
+): void {
+  if (!forecast.knowsBackends) return;
+  const pending = forecast.unallocatedOn(alike[0]).map(({ owner, decision }) => ({ ...decision, owner }));
   for (const decision of [...decisions, ...pending]) {
     if (decision.state !== 'forwarded' || decision.target.kind !== 'service') continue;
     if (decision.owner.kind !== 'Service' || backed.get(decision.owner)) continue;
-    const found = forecast.backendsOn(node, decision.target);
-    if (found !== undefined) backed.set(decision.owner, found.length > 0);
+    const { owner, target } = decision;
+    backed.set(
+      owner,
+      alike.some((node) => forecast.backendsOn(node, target).length > 0),
+    );
   }
 }
 

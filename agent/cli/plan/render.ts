@@ -55,11 +55,16 @@ function listByPort({ rows, pools }: Plan): string[] {
     return groups.map((group, index) => {
       const names = group.pools.map(({ name }) => nameOf(name));
       const isRest = complete && index === groups.length - 1 && names.length > 4;
-      const where = isRest ? `${index === 0 ? 'all' : 'the other'} ${names.length}` : some(names);
+      const where = isRest ? describeRest(group.pools, index === 0) : some(names);
       return [...(index === 0 ? claimCells(row) : ['', '', '']), answerCell(row, group.pools), where];
     });
   });
   return table([...CLAIM_HEADINGS, 'STATE', 'POOLS'], lines);
+}
+
+function describeRest(pools: readonly Pool[], isAll: boolean): string {
+  const unnamed = pools.filter(({ name }) => name === null || name === OTHER_POOLS).map(({ name }) => nameOf(name));
+  return [`${isAll ? 'all' : 'the other'} ${pools.length - unnamed.length}`, ...unnamed].join(', ');
 }
 
 function rankOf({ tally }: PoolGroup): number {
@@ -109,7 +114,8 @@ function summary({ rows, pools, findings }: Plan): string {
   });
   const named = pools.filter(({ name }) => name !== null && name !== OTHER_POOLS).length;
   const nodes = pools.reduce((sum, { nodes }) => sum + nodes.length, 0);
-  return `${count(rows.length, 'claim')}, ${count(named, 'pool')}, ${count(nodes, 'node')}: ${found.join(', ') || 'no problems'}.`;
+  const scope = nodes > 0 ? ` on ${count(nodes, 'node')} in ${count(named, 'pool')}` : '';
+  return `${count(rows.length, 'claim')}${scope}: ${found.join(', ') || 'no problems'}.`;
 }
 
 function nameOf(pool: string | null | undefined): string {

@@ -4,6 +4,7 @@ export const MIB = 1 << 20;
 export const MAX_FILE_BYTES = 32 * MIB;
 /** The YAML parser holds a document's whole syntax tree, which is far larger than its text. */
 export const MAX_YAML_DOCUMENT = 4 * MIB;
+export const MAX_YAML_TOKENS = 1_000_000;
 /** The deepest CustomResourceDefinitions need about a third of this. */
 export const MAX_NESTING = 100;
 export const MAX_ALIASES = 1000;

@@ -73,13 +73,15 @@ function visit(document: Document, value: unknown, path: Path, handlers: readonl
   const { apiVersion, kind = implied } = value;
   if (typeof kind !== 'string' || kind === '')
     throw refuse('this object has no kind', 'add one, such as "kind: Service"');
-  if (kind === 'List' || (kind.endsWith('List') && 'items' in value)) {
+  if (!/^[a-z][a-z0-9-]*$/i.test(kind))
+    throw refuse(`kind is ${quote(kind)}`, 'write one word, such as Service', 'kind');
+  if (kind === 'List' || (/list$/i.test(kind) && 'items' in value)) {
     if (!('items' in value)) throw refuse('this List has no items', 'save the whole file again');
     visit(document, value.items, [...path, 'items'], handlers, kind.slice(0, -'List'.length));
     return;
   }
 
-  const handler = handlers.find((handler) => handler.kind.toLowerCase() === kind.trim().toLowerCase());
+  const handler = handlers.find((handler) => handler.kind.toLowerCase() === kind.toLowerCase());
   if (handler === undefined) {
     // A file cut off inside the kind's name must not read as an object of some other kind.
     if (!('metadata' in value) && handlers.some((handler) => handler.kind.startsWith(kind))) {

@@ -76,16 +76,20 @@ const Cidr = textThat((text) => canonicalCidr(text) !== undefined, 'write a CIDR
 const NAME = /^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/;
 const NAME_FIX = 'use at most 253 lower-case letters, digits, "-" and "."';
 
+/** An object that names no time counts as the newest, so that adding one displaces nobody. */
+export const UNDATED = '9999-12-31T00:00:00.000Z';
+
 export const Metadata = fields({
   name: v.pipe(Text, v.regex(NAME, NAME_FIX)),
   generateName: maybe(Text),
   namespace: maybe(textThat((text) => !text || NAME.test(text), NAME_FIX)),
   uid: maybe(Text),
-  creationTimestamp: maybe(
+  creationTimestamp: v.nullish(
     v.pipe(
       textThat((text) => /^\d{4}-/.test(text) && Date.parse(text) >= 0, 'write a time such as 2025-01-31T12:00:00Z'),
       v.transform((text) => new Date(text)),
     ),
+    UNDATED,
   ),
   labels: maybe(Strings),
   annotations: maybe(Strings),

@@ -17,7 +17,7 @@ import {
 import { quote } from '../../policy/problems.ts';
 import { lineAt } from './decode.ts';
 import { Malformed } from './errors.ts';
-import { MAX_ALIASED_VALUES, MAX_ALIASES, MAX_NESTING, MAX_YAML_DOCUMENT, MIB } from './limits.ts';
+import { MAX_ALIASED_VALUES, MAX_ALIASES, MAX_NESTING, MAX_YAML_DOCUMENT, MAX_YAML_TOKENS, MIB } from './limits.ts';
 
 export type Path = readonly (string | number)[];
 
@@ -62,8 +62,14 @@ export function offsetOf(document: Document.Parsed, path: Path): number {
 /** Feeds the parser by hand, to stop it the moment that a limit is passed. */
 function* tokensOf(text: string): Generator<CST.Token> {
   const parser = new Parser();
+  let lexemes = 0;
   for (const lexeme of new Lexer().lex(text)) {
-    yield* parser.next(lexeme);
+    for (const token of parser.next(lexeme)) {
+      if (token.type === 'error') throw syntaxError({ message: token.message, pos: [token.offset] }, text);
+      if (token.type === 'document') lexemes = 0;
+      yield token;
+    }
+    if (++lexemes > MAX_YAML_TOKENS) throw tooLarge(text, parser.offset);
     if (parser.stack.length > MAX_NESTING + 2) throw tooDeep(text, parser.offset);
   }
   yield* parser.end();
@@ -73,12 +79,14 @@ function* tokensOf(text: string): Generator<CST.Token> {
 export function checkDocumentSizes(text: string): void {
   let start = 0;
   for (const { index } of text.matchAll(/^---(?=\s)|$(?![\s\S])/gm)) {
-    if (index - start > MAX_YAML_DOCUMENT) {
-      const cause = `this YAML document is larger than ${MAX_YAML_DOCUMENT / MIB} MiB`;
-      throw new Malformed(cause, 'split it, or save it as strict JSON (kubectl get -o json)', lineAt(text, start));
-    }
+    if (index - start > MAX_YAML_DOCUMENT) throw tooLarge(text, start);
     start = index;
   }
+}
+
+function tooLarge(text: string, offset: number): Malformed {
+  const cause = `this YAML document has over ${MAX_YAML_DOCUMENT / MIB} MiB or ${MAX_YAML_TOKENS} tokens`;
+  return new Malformed(cause, 'split it, or save it as strict JSON (kubectl get -o json)', lineAt(text, offset));
 }
 
 export function tooDeep(text: string, offset: number): Malformed {
@@ -86,11 +94,20 @@ export function tooDeep(text: string, offset: number): Malformed {
   return new Malformed(cause, 'look for brackets that are never closed', lineAt(text, offset));
 }
 
-function syntaxError({ code, message, pos: [offset] }: YAMLError, text: string): Malformed {
+interface SyntaxFault {
+  readonly code?: YAMLError['code'];
+  readonly message: string;
+  readonly pos: readonly [number, ...number[]];
+}
+
+function syntaxError({ code, message, pos: [offset] }: SyntaxFault, text: string): Malformed {
   const line = lineAt(text, offset);
   const start = text.lastIndexOf('\n', offset - 1) + 1;
   const [source = ''] = text.slice(start, start + 500).split('\n');
   if (source.includes('{{')) return new Malformed('this is a template', 'render it first, with "helm template"', line);
+  if (source.startsWith('```')) return new Malformed('this line is a Markdown fence', 'delete it', line);
+  if (/^\s*\/[/*]/.test(source)) return new Malformed('JSON and YAML have no such comments', 'delete it', line);
+  if (source.includes('\u00a0')) return new Malformed('this line has a no-break space', 'type a plain one', line);
   if (code === 'TAB_AS_INDENT') return new Malformed('a tab indents this line', 'indent with spaces', line);
   if (/:\s+\*(\s|,|$)/.test(source)) return new Malformed('a bare * starts an alias', 'put the value in quotes', line);
   const fix = 'check the indentation, quotes and brackets here and on the line above, and that the file is whole';
