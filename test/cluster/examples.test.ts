@@ -1,0 +1,162 @@
+/** Each file in daemonset/examples is applied with kubectl, and packets check what its comment promises. */
+import { readdirSync } from 'node:fs';
+import { execa } from 'execa';
+import { afterEach, expect, test } from 'vitest';
+import {
+  endpointSlices,
+  LISTEN,
+  podObject,
+  poolportPath,
+  Sandbox,
+  service,
+  UDP,
+  useSandbox,
+} from '../support/index.ts';
+
+const EXAMPLES = 'daemonset/examples';
+const UPLINK = 'example.com/uplink';
+
+const sandbox = await useSandbox(Sandbox.withControlPlane());
+const { client, cluster } = sandbox;
+const kubeProxy = 'nftables';
+const hangzhou = await sandbox.addNode('hangzhou-1', { pool: 'hangzhou', labels: { [UPLINK]: 'fibre' }, kubeProxy });
+const beijing = await sandbox.addNode('beijing-1', { pool: 'beijing', labels: { [UPLINK]: 'fibre' }, kubeProxy });
+const shanghai = await sandbox.addNode('shanghai-1', { pool: 'shanghai', kubeProxy });
+const ports = [80, 5060, 8080, 8443, 16384, 20000];
+const [east, north] = await Promise.all([hangzhou.addPod('east', { ports }), beijing.addPod('north', { ports })]);
+await Promise.all(sandbox.nodes.map(({ agent }) => agent.start()));
+
+const env = { KUBECONFIG: cluster.kubeconfig, HOME: sandbox.dir };
+const applied = [];
+const tested = new Set();
+
+/** Returns the objects as the API server stored them. */
+async function applyExample(name) {
+  const { stdout } = await execa('kubectl', ['apply', '-f', `${EXAMPLES}/${name}.yaml`, '-o', 'json'], { env });
+  const result = JSON.parse(stdout);
+  const objects = result.items ?? [result];
+  applied.push(...objects);
+  tested.add(`${name}.yaml`);
+  return objects;
+}
+
+afterEach(async () => {
+  await cluster.delete(applied.splice(0));
+  await cluster.clear();
+});
+
+const annotate = (object, annotations) => cluster.api.patch(object, { metadata: { annotations } });
+const reaches = (node, port, options) => expect.poll(() => client.probe(node.ip, port, options));
+
+/** What the port answers in hangzhou, beijing and shanghai. */
+const answers = (port, options) =>
+  expect.poll(() => Promise.all(sandbox.nodes.map(({ ip }) => client.ask(ip, port, options))));
+
+test('listen', async () => {
+  const [web] = await applyExample('listen');
+  await cluster.apply(endpointSlices(web, [east]));
+  await answers(30080).toEqual(['east', 'east', 'refused']);
+  await expect.poll(() => shanghai.ask(web.spec.clusterIP, 80)).toBe('east');
+
+  await annotate(web, { [LISTEN]: null });
+  await answers(30080).toEqual(['east', 'east', 'east']);
+  await annotate(web, { [LISTEN]: '-shanghai, *' });
+  await answers(30080).toEqual(['east', 'east', 'refused']);
+});
+
+test('node-selector', async () => {
+  const [downloads] = await applyExample('node-selector');
+  await cluster.apply(endpointSlices(downloads, [east]));
+  await answers(30081).toEqual(['east', 'refused', 'refused']);
+
+  await cluster.label(hangzhou.object, { [UPLINK]: 'cellular' });
+  await answers(30081).toEqual(['refused', 'refused', 'refused']);
+  await annotate(downloads, { [LISTEN]: null, 'poolport.dev/node-selector': null });
+  await answers(30081).toEqual(['east', 'east', 'east']);
+});
+
+test('pool-local', async () => {
+  const [cameras] = await applyExample('pool-local');
+  await cluster.apply(endpointSlices(cameras, [east, north]));
+  await answers(30082).toEqual(['east', 'north', 'refused']);
+  const monitor = await client.monitor(hangzhou.ip, 30082);
+  await monitor.sample(30);
+  expect(await monitor.stop()).toEqual(['east']);
+
+  await annotate(cameras, { 'openyurt.io/topologyKeys': null });
+  await reaches(shanghai, 30082).toMatchObject({ outcome: 'answered' });
+});
+
+test('requested-ports', async () => {
+  const [shop, kiosk] = await applyExample('requested-ports');
+  await cluster.apply(endpointSlices(shop, [east]), endpointSlices(kiosk, [north]));
+  await answers(80).toEqual(['east', 'north', 'refused']);
+  await answers(443).toEqual(['east', 'refused', 'refused']);
+  await reaches(hangzhou, 443).toMatchObject({ serverPort: 8443 });
+});
+
+test('gateway', async () => {
+  await installGatewayStandIn();
+  const [{ spec }] = await applyExample('gateway');
+  // What a controller makes of it. Envoy Gateway would name the ports like this.
+  const ports = spec.listeners.map(({ name, port }) => ({ name: `${name}-${port}`, port, targetPort: port }));
+  await cluster.expose(service('site', { type: 'LoadBalancer', ports, ...spec.infrastructure }), [east]);
+  await answers(80).toEqual(['east', 'refused', 'refused']);
+  await answers(443).toEqual(['east', 'refused', 'refused']);
+  await reaches(hangzhou, 443).toMatchObject({ serverPort: 8443 });
+});
+
+test('port-range', async () => {
+  const [pbx] = await applyExample('port-range');
+  await cluster.apply(endpointSlices(pbx, [east, north]));
+  await reaches(hangzhou, 5060, UDP).toMatchObject({ serverPort: 5060 });
+  const server = await client.ask(hangzhou.ip, 5060, UDP);
+  for (const port of [5060, 16384, 20000]) {
+    await reaches(hangzhou, port, UDP).toMatchObject({ server, serverPort: port });
+    await answers(port, UDP).toEqual([server, 'refused', 'refused']);
+  }
+});
+
+test('host-port', async () => {
+  const [{ spec }] = await applyExample('host-port');
+  await cluster.apply(podObject(east, { spec: { containers: spec.containers } }));
+  await answers(8088).toEqual(['east', 'refused', 'refused']);
+  await reaches(hangzhou, 8088).toMatchObject({ serverPort: 80, client: client.ip });
+});
+
+test('publish', async () => {
+  const [{ spec }] = await applyExample('publish');
+  const replica = podObject(east, { ...spec.template.metadata, spec: spec.template.spec });
+  await cluster.apply(replica);
+  const published = async () => (await cluster.api.get(replica)).metadata.annotations['poolport.dev/published'];
+  await expect.poll(published).toBeDefined();
+
+  const [{ name, hostIP, hostPort }, ...others] = JSON.parse(await published());
+  expect([name, others]).toEqual(['http', []]);
+  expect(hostPort).toBeGreaterThanOrEqual(63000);
+  expect(await client.probe(hostIP, hostPort)).toMatchObject({ server: 'east', serverPort: 80 });
+  const { stdout } = await execa(poolportPath(), ['published', '--selector', 'app=game', '--port', 'http'], { env });
+  expect(stdout).toContain(`${hostIP}:${hostPort}`);
+});
+
+test('no example goes untested', () => {
+  expect(tested).toEqual(new Set(readdirSync(EXAMPLES)));
+});
+
+/** The Gateway API's CRD is no part of Kubernetes. This one accepts any spec. */
+async function installGatewayStandIn() {
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const group = 'gateway.networking.k8s.io';
+  await cluster.apply({
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: `gateways.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved, a stand-in' } },
+    spec: {
+      group,
+      scope: 'Namespaced',
+      names: { kind: 'Gateway', plural: 'gateways' },
+      versions: [{ name: 'v1', served: true, storage: true, schema }],
+    },
+  });
+  await expect.poll(async () => (await execa('kubectl', ['api-resources'], { env })).stdout).toContain('gateways');
+}
