@@ -27,7 +27,7 @@ export default defineConfig({
       suite('kernel'),
       suite('cluster'),
       suite('apps'),
-      suite('node'),
+      suite('node', { globalSetup: ['test/support/install-tools.ts', 'test/node/images.ts'], testTimeout: 300_000 }),
       // Installing the package takes the registry, so this suite stays on the host's network.
       suite('package', { pool: 'forks', testTimeout: 600_000 }),
     ],
