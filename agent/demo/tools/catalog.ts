@@ -22,6 +22,8 @@ export const TOOLS = {
   unshare: { debian: 'util-linux' },
   setpriv: { debian: 'util-linux' },
   flock: { debian: 'util-linux' },
+  nsenter: { debian: 'util-linux' },
+  script: { debian: 'bsdutils' },
   mount: { debian: 'mount' },
   sysctl: { debian: 'procps' },
   ip: { debian: 'iproute2' },
@@ -37,6 +39,8 @@ export const TOOLS = {
   turnserver: { debian: 'coturn', unit: 'coturn' },
   zookeeper: { debian: 'zookeeper', file: '/usr/share/java/zookeeper.jar' },
   containerd: { debian: 'containerd', unit: 'containerd' },
+  wrk: { debian: 'wrk' },
+  iperf3: { debian: 'iperf3', unit: 'iperf3' },
   runc: { debian: 'runc' },
   'cni-plugins': { debian: 'containernetworking-plugins', file: '/usr/lib/cni/portmap' },
   buildah: { debian: 'buildah' },
@@ -58,9 +62,9 @@ const controlPlane: ToolName[] = [...sandbox, 'iptables', 'etcd', 'kube-apiserve
 export const NEEDS = {
   sandbox,
   controlPlane,
-  unit: [...sandbox, 'helm', 'kubectl', 'promtool'],
-  kernel: sandbox,
-  cluster: [...controlPlane, 'perl', 'kubectl', 'helm', 'prometheus', 'cni-plugins'],
+  unit: [...sandbox, 'helm', 'kubectl', 'promtool', 'script'],
+  kernel: [...sandbox, 'nsenter'],
+  cluster: [...controlPlane, 'nsenter', 'perl', 'kubectl', 'helm', 'prometheus', 'cni-plugins'],
   apps: [...controlPlane, 'haproxy', 'zookeeper', 'turnserver'],
   node: [
     ...controlPlane,
@@ -76,5 +80,5 @@ export const NEEDS = {
     'mmdebstrap',
   ],
   package: [...controlPlane, 'git'],
-  bench: controlPlane,
+  bench: [...controlPlane, 'haproxy', 'wrk', 'iperf3'],
 } satisfies Record<string, ToolName[]>;

@@ -78,14 +78,14 @@ async function watchAgainst(script, locate = (apiServer) => ({ apiServer })) {
 }
 
 test('a list is paged and gzipped, and counts only when it is whole', async () => {
-  let finish;
-  const lastPage = (response) => {
-    finish = () => list(['b'])(response);
-  };
-  const { source, requests, names } = await watchAgainst([list(['a'], { continue: 'next' }), lastPage]);
-  await expect.poll(() => finish).toBeDefined();
+  const held = [];
+  const { source, requests, names } = await watchAgainst([
+    list(['a'], { continue: 'next' }),
+    (last) => held.push(last),
+  ]);
+  await expect.poll(() => held.length).toBe(1);
   expect([source.complete, names()]).toEqual([false, []]);
-  finish();
+  list(['b'])(held[0]);
   await expect.poll(names).toEqual(['a', 'b']);
   expect(requests[1]).toMatchObject({ limit: '500', continue: 'next', headers: { 'accept-encoding': 'gzip' } });
 });

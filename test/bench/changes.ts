@@ -1,0 +1,80 @@
+// From the API write, or the start of the process, to the first packet that gets the new answer.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { monotonicMs } from '../../agent/demo/network/prober-protocol.ts';
+import { MARKER_PORT, SUBJECTS } from './fleet.ts';
+import { sampleResident } from './usage.ts';
+
+/** Past kube-proxy's minimum sync period, so that its rate limit is not what is measured. */
+const SPACING_MS = 1100;
+const STARTS = 5;
+
+export async function timeUntil(answer, { client, node }, port, act) {
+  const monitor = await client.monitor(node.ip, port, { intervalMs: 1, timeoutMs: 100 });
+  const before = monotonicMs();
+  const [after] = await Promise.all([monitor.waitFor(answer, 180_000), act()]);
+  await monitor.stop();
+  if (after < before) throw new Error(`port ${port} gave ${answer} before the change`);
+  return after - before;
+}
+
+async function timeChange(fleet, answer, act) {
+  await sleep(SPACING_MS);
+  return timeUntil(answer, fleet, MARKER_PORT, act);
+}
+
+async function endpointChanges(fleet, count) {
+  const samples = [];
+  while (samples.length < count || samples.length % 2 === 1) {
+    const pod = samples.length % 2 === 0 ? fleet.green : fleet.blue;
+    samples.push(await timeChange(fleet, pod.name, () => fleet.setBackends(fleet.marker, [pod])));
+  }
+  return samples;
+}
+
+export async function changes(fleet, record, { samples }) {
+  const steadyMemory = async (subject, daemon) =>
+    record('resident memory', subject, 'MB', ...(await sampleResident(daemon, 10)));
+
+  const kubeProxy = await fleet.startKubeProxy();
+  record('endpoint change', SUBJECTS.kubeProxy, 'ms', ...(await endpointChanges(fleet, samples)));
+  await steadyMemory(SUBJECTS.kubeProxy, kubeProxy);
+
+  const beside = await fleet.startAgent();
+  const [closing, opening] = [[], []];
+  while (closing.length < samples) {
+    closing.push(await timeChange(fleet, 'refused', () => fleet.listen(fleet.marker, 'bar')));
+    opening.push(await timeChange(fleet, 'blue', () => fleet.listen(fleet.marker, 'foo')));
+  }
+  record('closing a port', SUBJECTS.beside, 'ms', ...closing);
+  record('opening a port', SUBJECTS.beside, 'ms', ...opening);
+  await steadyMemory(SUBJECTS.beside, beside);
+  await fleet.reset();
+
+  const alone = await fleet.startAgent(['--serve', 'all']);
+  record('endpoint change', SUBJECTS.serveAll, 'ms', ...(await endpointChanges(fleet, samples)));
+  await steadyMemory(SUBJECTS.serveAll, alone);
+}
+
+export async function start(fleet, record) {
+  const starters = {
+    [SUBJECTS.kubeProxy]: () => fleet.startKubeProxy(),
+    [SUBJECTS.serveAll]: () => fleet.startAgent(['--serve', 'all']),
+  };
+  for (const [subject, launch] of Object.entries(starters)) {
+    const samples = [];
+    while (samples.length < STARTS) {
+      samples.push(await timeUntil('backend', fleet, fleet.ports.at(-1), launch));
+      // Each loads its table in one transaction, so one port stands for all. This checks that they all answer.
+      if (samples.length === 1) await expectAllServed(fleet);
+      await fleet.reset();
+      await sleep(SPACING_MS);
+    }
+    record('cold start', subject, 'ms', ...samples);
+  }
+}
+
+async function expectAllServed({ client, node, ports }) {
+  for (const port of ports) {
+    if ((await client.ask(node.ip, port)) !== 'backend') throw new Error(`port ${port} is not served`);
+  }
+}

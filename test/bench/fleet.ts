@@ -1,0 +1,112 @@
+import { readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { endpointSlices, service } from '../../agent/demo/kubernetes/objects.ts';
+import { Sandbox } from '../../agent/demo/sandbox.ts';
+import { ANNOTATIONS } from '../../agent/policy/objects.ts';
+import { progress } from './results.ts';
+
+/** Wider than the default, which holds 2,768 ports. */
+const NODE_PORTS = '20000-32767';
+const FIRST_PORT = 20100;
+/** One pod answers for all of these, so that every backend has an address of its own and really answers. */
+const BACKEND_NETWORK = '10.245.0.0/16';
+const BACKENDS = 5;
+export const MARKER_PORT = 20000;
+
+export const SUBJECTS = {
+  kubeProxy: 'kube-proxy',
+  serveAll: 'poolport --serve all',
+  beside: 'poolport beside kube-proxy',
+};
+
+export function nodePortService(name, nodePort, options = {}) {
+  const spec = { ipFamilyPolicy: 'SingleStack', ipFamilies: ['IPv4'] };
+  return service(name, { ports: [{ nodePort }], annotations: { [ANNOTATIONS.listen]: 'foo' }, spec, ...options });
+}
+
+/** One node, a client, and Services of five backends each, all of which listen in the node's pool. */
+export class Fleet {
+  ports = [];
+  /** The Service whose changes are timed. It has one backend, so the first packet after a change shows it. */
+  marker = nodePortService('marker', MARKER_PORT);
+
+  static async start() {
+    const fleet = new Fleet();
+    fleet.sandbox = await Sandbox.withControlPlane({ apiServerFlags: [`--service-node-port-range=${NODE_PORTS}`] });
+    const node = await fleet.sandbox.addNode('edge', { pool: 'foo' });
+    const [backend, blue, green] = [
+      await node.addPod('backend'),
+      await node.addPod('blue'),
+      await node.addPod('green'),
+    ];
+    await backend.configure([`route add local ${BACKEND_NETWORK} dev lo`]);
+    await node.configure([`route add ${BACKEND_NETWORK} via ${backend.ip}`]);
+    Object.assign(fleet, { node, blue, green, client: fleet.sandbox.client, api: fleet.sandbox.cluster.api });
+    await fleet.create(fleet.marker, [blue]);
+    return fleet;
+  }
+
+  async create(owner, pods) {
+    await this.api.send('POST', '/api/v1/namespaces/default/services', owner);
+    await this.api.send(
+      'POST',
+      '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices',
+      endpointSlices(owner, pods)[0],
+    );
+  }
+
+  setBackends(owner, pods) {
+    const [slice] = endpointSlices(owner, pods);
+    return this.api.patch(slice, { endpoints: slice.endpoints });
+  }
+
+  listen(owner, pool) {
+    return this.api.patch(owner, { metadata: { annotations: { [ANNOTATIONS.listen]: pool } } });
+  }
+
+  serviceAt(index) {
+    return nodePortService(`service-${index}`, FIRST_PORT + index);
+  }
+
+  /** `generation` replaces the first of them. */
+  backendsAt(index, generation = 0) {
+    return Array.from({ length: BACKENDS }, (_, place) => {
+      const host = (index * BACKENDS + place + (place === 0 ? generation * 7 : 0)) % 65536;
+      return {
+        name: `pod-${host}`,
+        addresses: { IPv4: `10.245.${host >> 8}.${host & 255}` },
+        node: { name: `node-${host % 50}` },
+      };
+    });
+  }
+
+  async growTo(size) {
+    const worker = async () => {
+      while (this.ports.length < size) {
+        const index = this.ports.push(FIRST_PORT + this.ports.length) - 1;
+        if (index % 1000 === 0) progress(`creating Services ${index + 1} to ${Math.min(size, index + 1000)}`);
+        await this.create(this.serviceAt(index), this.backendsAt(index));
+      }
+    };
+    await Promise.all(Array.from({ length: 8 }, worker));
+  }
+
+  /** With its default minimum sync period, which the tests shorten. */
+  async startKubeProxy(node = this.node) {
+    this.kubeProxy = await node.startKubeProxy('nftables', ['--iptables-min-sync-period=1s']);
+    return this.kubeProxy;
+  }
+
+  async startAgent(flags = [], node = this.node) {
+    return (await node.agent.start({ flags: ['--guard-range', NODE_PORTS, ...flags] })).process;
+  }
+
+  /** Back to a node that runs nothing and remembers nothing. */
+  async reset() {
+    const { node } = this;
+    await Promise.all([node.agent.stop(), this.kubeProxy?.stop()]);
+    for (const file of readdirSync(node.agent.stateDir)) rmSync(join(node.agent.stateDir, file));
+    await node.nft('flush ruleset');
+    await node.run('conntrack', '--flush');
+  }
+}

@@ -1,0 +1,80 @@
+// `npm run bench`: poolport and kube-proxy in turn, on one real API server. docs/performance.md has the method.
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { cpus, release } from 'node:os';
+import { join } from 'node:path';
+import { Command, InvalidArgumentError } from 'commander';
+import { execa } from 'execa';
+import { isIsolated, isolated } from '../../agent/demo/isolation.ts';
+import { NEEDS } from '../../agent/demo/tools/catalog.ts';
+import { ensureTools } from '../../agent/demo/tools/ensure.ts';
+import { changes, start } from './changes.ts';
+import { Fleet } from './fleet.ts';
+import { idle, soak } from './footprint.ts';
+import { parsers } from './parsers.ts';
+import { plot } from './plot.ts';
+import { poolMove } from './pool-move.ts';
+import { progress, Results } from './results.ts';
+import { traffic } from './traffic.ts';
+
+const SCENARIOS = { changes, start, move: poolMove, traffic, idle, soak, parsers };
+/** The others run at the headline size only. */
+const AT_EVERY_SIZE = ['changes', 'start'];
+const HEADLINE_SIZE = 2000;
+
+function count(text) {
+  if (!/^[1-9]\d*$/.test(text)) throw new InvalidArgumentError('Write a whole number above 0.');
+  return Number(text);
+}
+
+function scenarioList(text) {
+  const names = text.split(',');
+  if (names.every((name) => name in SCENARIOS)) return names;
+  throw new InvalidArgumentError(`Choose from ${Object.keys(SCENARIOS)}.`);
+}
+
+const options = new Command('npm run bench --')
+  .option('--services <counts>', 'such as 200,2000,10000', (text) => text.split(',').map(count), [200, 2000])
+  .option(
+    '--only <scenarios>',
+    `of ${Object.keys(SCENARIOS)}`,
+    scenarioList,
+    Object.keys(SCENARIOS).filter((name) => name !== 'soak'),
+  )
+  .option('--samples <count>', 'changes timed of each kind', count, 40)
+  .option('--soak-minutes <count>', 'how long the soak runs', count, 30)
+  .option('--out <folder>', 'for the table, JSON and plot', 'bench-results')
+  .parse()
+  .opts();
+
+if (!isIsolated()) {
+  await ensureTools(NEEDS.bench, { install: true });
+  const { file, args, env } = isolated([process.execPath, ...process.argv.slice(1)]);
+  process.exit((await execa(file, args, { env, stdio: 'inherit', reject: false })).exitCode ?? 1);
+}
+
+const version = async (program) => (await execa(program, ['--version'])).stdout;
+const results = new Results({
+  cpu: `${cpus().length} x ${cpus()[0].model}`,
+  kernel: release(),
+  node: process.version,
+  nft: await version('nft'),
+  kubeProxy: await version('kube-proxy'),
+});
+const sizes = options.services.toSorted((a, b) => a - b);
+const headline = sizes.includes(HEADLINE_SIZE) ? HEADLINE_SIZE : sizes.at(-1);
+const fleet = await Fleet.start();
+mkdirSync(options.out, { recursive: true });
+
+for (const size of sizes) {
+  await fleet.growTo(size);
+  for (const name of options.only.filter((name) => size === headline || AT_EVERY_SIZE.includes(name))) {
+    progress(`${size} Services: ${name}`);
+    await SCENARIOS[name](fleet, results.at(size), options);
+    await fleet.reset();
+    writeFileSync(join(options.out, 'results.json'), JSON.stringify(results, null, 2));
+    writeFileSync(join(options.out, 'results.md'), results.table());
+    writeFileSync(join(options.out, 'latency.svg'), plot(results.rows));
+  }
+}
+console.log(`\n${results.table()}\nWritten to ${options.out}/: results.md, results.json and latency.svg.`);
+process.exit(0);
