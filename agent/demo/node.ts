@@ -4,7 +4,7 @@ import type { Daemon } from './daemon.ts';
 import type { Cluster } from './kubernetes/cluster.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
 import { type KubeProxyMode, startKubeProxy } from './kubernetes/kube-proxy.ts';
-import { ECHO_PORT, type KubeObject, nodeObject, POOL_LABEL } from './kubernetes/objects.ts';
+import { ECHO_PORT, type KubeObject, nodeObject, POOL_LABEL, type Strings } from './kubernetes/objects.ts';
 import {
   type DualStack,
   GATEWAY,
@@ -68,7 +68,13 @@ export class SandboxNode extends Host {
 
   /** The Node object with no labels of its own; enough to name it to `label` or `delete`. */
   get object(): KubeObject {
-    return nodeObject(this.name, {}, this.addresses);
+    return nodeObject(this.name, {}, this.addresses, this.podCidrs);
+  }
+
+  /** Creates the Node object, or resets its labels to these. */
+  register(pool: string | undefined, labels: Strings = {}): Promise<void> {
+    const allLabels = { ...(pool && { [POOL_LABEL]: pool }), ...labels };
+    return this.#cluster.apply(nodeObject(this.name, allLabels, this.addresses, this.podCidrs));
   }
 
   async connect(lanBridge: string): Promise<void> {

@@ -17,7 +17,7 @@ import type { Cluster } from './kubernetes/cluster.ts';
 import { ControlPlane, type ControlPlaneOptions } from './kubernetes/control-plane.ts';
 import type { KubeProxyMode } from './kubernetes/kube-proxy.ts';
 import { ManifestFolder } from './kubernetes/manifest-folder.ts';
-import { nodeObject, POOL_LABEL, type Strings } from './kubernetes/objects.ts';
+import type { Strings } from './kubernetes/objects.ts';
 import { GATEWAY, lanAddresses, secondaryAddresses } from './network/addresses.ts';
 import { addressCommands, Host, ipBatch } from './network/host.ts';
 import { bridgeCommands, SandboxNode } from './node.ts';
@@ -76,7 +76,7 @@ export class Sandbox<C extends Cluster = Cluster> {
     const peers = [...this.nodes];
     this.nodes.push(node);
     await Promise.all(peers.flatMap((peer) => [peer.route(node.podCidrs, node), node.route(peer.podCidrs, peer)]));
-    await this.cluster.apply(nodeObject(name, { ...(pool && { [POOL_LABEL]: pool }), ...labels }, node.addresses));
+    await node.register(pool, labels);
     if (kubeProxy) await node.startKubeProxy(kubeProxy);
     return node;
   }

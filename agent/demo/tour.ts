@@ -29,7 +29,7 @@ export async function tour(sandbox: Sandbox, { kubeProxy, flags }: TourOptions):
   const [shopPod, dnsPod, cameraPod, gamePod] = await Promise.all([
     edge1.addPod('shop'),
     edge2.addPod('dns'),
-    edge2.addPod('camera'),
+    edge1.addPod('camera'),
     edge3.addPod('game'),
   ]);
 
@@ -54,10 +54,10 @@ export async function tour(sandbox: Sandbox, { kubeProxy, flags }: TourOptions):
   await cluster.annotate(shop, { [LISTEN]: 'beijing' });
   await show({ ...shopPort, openOn: [edge2, edge3] }, { ...dnsPort, openOn: [edge2, edge3] });
 
-  step('3. Move a node, and its ports follow its new pool.', ['Node edge-1    apps.openyurt.io/nodepool: beijing']);
-  await edge1.moveTo('beijing');
-  pools.set(edge1, 'beijing');
-  await show({ ...shopPort, openOn: [edge1, edge2, edge3] }, { ...dnsPort, openOn: [edge1, edge2, edge3] });
+  step('3. Move a node, and its ports follow its new pool.', ['Node edge-3    apps.openyurt.io/nodepool: hangzhou']);
+  await edge3.moveTo('hangzhou');
+  pools.set(edge3, 'hangzhou');
+  await show({ ...shopPort, openOn: [edge2] }, { ...dnsPort, openOn: [edge2] });
 
   step('4. Ports that Kubernetes alone does not give you.', [
     'Service shop   poolport.dev/ports: "http=80"   a port of your choice, in the pools where it listens',
@@ -70,8 +70,8 @@ export async function tour(sandbox: Sandbox, { kubeProxy, flags }: TourOptions):
     podObject(gamePod, { ports: [{ containerPort: ECHO_PORT }], annotations: { 'poolport.dev/publish': '*' } }),
   );
   await show(
-    { port: 80, server: shopPod, openOn: [edge1, edge2] },
-    { port: 8554, server: cameraPod, openOn: [edge2] },
+    { port: 80, server: shopPod, openOn: [edge2] },
+    { port: 8554, server: cameraPod, openOn: [edge1] },
     { port: await publishedPort(gamePod), server: gamePod, openOn: [edge3] },
   );
 }

@@ -115,11 +115,17 @@ export function endpointSlices(
   }));
 }
 
-export function nodeObject(name: string, labels: Strings = {}, addresses?: DualStack): KubeObject {
+export function nodeObject(
+  name: string,
+  labels: Strings = {},
+  addresses?: DualStack,
+  podCidrs?: DualStack,
+): KubeObject {
   return {
     apiVersion: 'v1',
     kind: 'Node',
     metadata: { name, labels: { 'kubernetes.io/hostname': name, 'kubernetes.io/os': 'linux', ...labels } },
+    ...(podCidrs && { spec: { podCIDR: podCidrs.IPv4, podCIDRs: ipsOf(podCidrs) } }),
     ...(addresses && { status: { addresses: ipsOf(addresses).map((address) => ({ type: 'InternalIP', address })) } }),
   };
 }
