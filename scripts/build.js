@@ -10,17 +10,32 @@ const entry = join(dist, 'poolport.js');
 const SHEBANG = '#!/usr/bin/env -S node --optimize-for-size\n';
 const HOUR_MS = 3_600_000;
 
-/** The client declares no `sideEffects`, so its generated API, 20 MB of memory that we never use, would stay in. */
+/** Only `KubeConfig` is used. The client's generated API and its HTTP library would cost 30 MB of memory. */
 const shakeKubernetesClient = {
   name: 'shake-kubernetes-client',
   setup(plugin) {
-    plugin.onResolve({ filter: /^\./ }, ({ path, importer, resolveDir }) =>
-      importer.includes('@kubernetes/client-node') && path.endsWith('.js')
-        ? { path: join(resolveDir, path), sideEffects: false }
-        : undefined,
+    const config = join(root, 'node_modules/@kubernetes/client-node/dist/config.js');
+    plugin.onResolve({ filter: /^@kubernetes\/client-node$/ }, () => ({ path: config }));
+    // The package does not declare itself free of side effects, which keeps unused files in.
+    plugin.onResolve({ filter: /^\..*\.js$/ }, ({ path, importer, resolveDir }) =>
+      importer.includes('@kubernetes/client-node') ? { path: join(resolveDir, path), sideEffects: false } : undefined,
     );
-    plugin.onResolve({ filter: /^@kubernetes\/client-node$/ }, () => ({
-      path: join(root, 'node_modules/@kubernetes/client-node/dist/config.js'),
+    plugin.onResolve({ filter: /^node-fetch$/ }, ({ path }) => ({ path, namespace: 'global-fetch' }));
+    plugin.onLoad({ filter: /./, namespace: 'global-fetch' }, () => ({
+      contents: 'export function Headers(init) { return new globalThis.Headers(init); } export default fetch;',
+    }));
+  },
+};
+
+/** Importing one of Node's modules runs all its lazy getters, which load WebSocket, WebCrypto and more. */
+const requireBuiltins = {
+  name: 'require-builtins',
+  setup(plugin) {
+    plugin.onResolve({ filter: /^(node:)?(http|crypto|util|fs|process|buffer|net|tls)$/ }, ({ path, kind }) =>
+      kind === 'import-statement' ? { path: path.replace('node:', ''), namespace: 'builtin' } : undefined,
+    );
+    plugin.onLoad({ filter: /./, namespace: 'builtin' }, ({ path }) => ({
+      contents: `module.exports = require('node:${path}');`,
     }));
   },
 };
@@ -40,7 +55,7 @@ const { outputFiles } = await build({
   banner: {
     js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
   },
-  plugins: [shakeKubernetesClient],
+  plugins: [shakeKubernetesClient, requireBuiltins],
   write: false,
   logLevel: 'warning',
 });
