@@ -73,7 +73,8 @@ export function decide(claims: Claims, { node, settings, listeners, leases }: Si
 function claimNodePorts({ claims, here }: Judged, settings: PolicySettings, arbiter: Arbiter, closed: Closed[]): void {
   const { service, scope } = claims;
   const { reason } = here;
-  const forward = scope !== 'cluster' || (settings.serve === 'all' && !service.otherProxy);
+  // kube-proxy would choose a backend of its own, and a Service with ranges needs one backend per client.
+  const forward = scope !== 'cluster' || claims.ranges.length > 0 || (settings.serve === 'all' && !service.otherProxy);
   const leave = (kind: Claim['kind'], protocol: Protocol, port: number): void => {
     if (here.open)
       arbiter.claimPort({ protocol, first: port, last: port, kind, owner: service, state: 'open', reason });
