@@ -106,7 +106,7 @@ async function assemble(
     planner.leases = leases;
     dataplane.recall(decide(planner.claims(), { node, settings, listeners: [], leases }).decisions);
   }
-  const reporter = new Reporter({ settings, log, metrics, store, writer, snapshotTime: snapshot?.savedAt });
+  const reporter = new Reporter({ settings, log, metrics, writer, snapshotTime: snapshot?.savedAt });
   const saver = new Saver(
     { directory: stateDir, log, collect, wrote: (result) => metrics.snapshotWrites.inc({ result }) },
     snapshot,

@@ -98,6 +98,7 @@ export class Planner {
     const podAddresses = new AddressBook(facts.sandboxes, this.#isStale('pods'));
     const desired: Desired = {
       outcome,
+      pods: claims.pods.map(({ pod }) => pod),
       addresses: this.#addresses(node, claims, facts),
       backendsOf: (target, family) => backends(target, family, store.slicesOf(keyOf(target.service)), around),
       addressesOf: (pod) => podAddresses.ofLocalPod(pod, pod.addresses),

@@ -13,6 +13,8 @@ import { Tracker } from './tracker.ts';
 /** Everything that the table should reflect. */
 export interface Desired {
   readonly outcome: Outcome;
+  /** As they were when the outcome was decided. The store may have moved on since. */
+  readonly pods: readonly Pod[];
   readonly addresses: Addresses;
   readonly backendsOf: BackendsOf;
   readonly addressesOf: (pod: Pod) => readonly string[];

@@ -2,7 +2,7 @@ import type { ApiClient } from '../cluster/client.ts';
 import { FIELD_MANAGER } from '../cluster/slim.ts';
 import type { Desired } from '../dataplane/ruleset.ts';
 import { formatPublished, type PublishedPort } from '../policy/annotations/publish.ts';
-import { ANNOTATIONS, type Pod } from '../policy/objects.ts';
+import { ANNOTATIONS, compareText, type Pod } from '../policy/objects.ts';
 
 export interface Correction {
   readonly pod: Pod;
@@ -14,21 +14,21 @@ export interface Correction {
  * The pods whose annotation, as the watch last showed it, is not what the table says. A write counts
  * only once it takes the pod off this list, because an offline yurthub reports writes that it did not make.
  */
-export function corrections({ outcome, addressesOf }: Desired, pods: Iterable<Pod>): Map<string, Correction> {
-  const published = new Map<string, PublishedPort[]>();
+export function corrections({ outcome, pods, addressesOf }: Desired): Map<string, Correction> {
+  const published = new Map<Pod, PublishedPort[]>();
   for (const decision of outcome.decisions) {
     if (decision.kind !== 'published' || decision.state !== 'forwarded' || decision.target.kind !== 'pod') continue;
     const { pod, port } = decision.target;
-    published.set(pod.uid, [
-      ...(published.get(pod.uid) ?? []),
+    published.set(pod, [
+      ...(published.get(pod) ?? []),
       { ...port, hostIP: pod.hostIP ?? '', hostPort: decision.first },
     ]);
   }
   const found = new Map<string, Correction>();
   for (const pod of pods) {
     const ports = published
-      .get(pod.uid)
-      ?.sort((a, b) => a.containerPort - b.containerPort || a.protocol.localeCompare(b.protocol));
+      .get(pod)
+      ?.sort((a, b) => a.containerPort - b.containerPort || compareText(a.protocol, b.protocol));
     // Without an address there is no rule yet.
     if (ports && (pod.hostIP === undefined || addressesOf(pod).length === 0)) continue;
     const value = ports ? formatPublished(ports) : null;

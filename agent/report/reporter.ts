@@ -1,7 +1,6 @@
 // Turns what the reconciler did into logs, metrics, Events and the published annotation.
 import type { Logger } from 'pino';
 import type { SourceMonitor } from '../cluster/source.ts';
-import type { ClusterStore } from '../cluster/store.ts';
 import type { Sync } from '../dataplane/dataplane.ts';
 import type { Desired } from '../dataplane/ruleset.ts';
 import type { Outcome } from '../policy/decisions.ts';
@@ -18,7 +17,6 @@ export interface ReporterContext {
   readonly settings: Settings;
   readonly log: Logger;
   readonly metrics: Metrics;
-  readonly store: ClusterStore;
   /** Missing with `--manifests`. */
   readonly writer: ApiWriter | undefined;
   /** When the snapshot that the agent started from was written. */
@@ -80,7 +78,7 @@ export class Reporter {
   }
 
   decided(desired: Desired, mode: Mode): void {
-    const { settings, store, writer, log, snapshotTime } = this.#context;
+    const { settings, writer, log, snapshotTime } = this.#context;
     if (this.#announced === undefined && this.#source !== 'live') {
       const ageSeconds = Math.max(0, Math.round((Date.now() - (snapshotTime?.getTime() ?? 0)) / 1000));
       log.warn({ savedAt: snapshotTime, ageSeconds }, 'starting from the snapshot, until the cluster can be read');
@@ -88,7 +86,7 @@ export class Reporter {
     this.desired = desired;
     this.#show(desired.outcome, desired.outcome.pool, mode);
     const publishing = mode === 'enforce' && settings.publishRange !== 'off';
-    writer?.published.want(publishing ? corrections(desired, store.pods.values()) : new Map());
+    writer?.published.want(publishing ? corrections(desired) : new Map());
   }
 
   switchedOff(node: Node | undefined): void {
