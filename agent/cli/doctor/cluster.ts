@@ -82,7 +82,8 @@ export async function checkSource(facts: Facts): Promise<Finding[]> {
 export async function checkPool(facts: Facts): Promise<Finding[]> {
   const { nodeName = '', poolLabel, orphanNodes, manifests } = facts.flags;
   const { agent } = facts;
-  if (typeof agent !== 'string' && agent.pool !== null && agent.offline) return [];
+  // The agent's word is enough, and is there even when the API server is not.
+  if (typeof agent !== 'string' && agent.pool !== null) return [];
   const node = await facts.node();
   if (node === undefined && !(manifests && (await facts.manifests()).nodes.size === 0)) {
     return [error(`there is no Node ${quote(nodeName)}`, 'set --node-name to a name from "kubectl get nodes"')];

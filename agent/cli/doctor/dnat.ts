@@ -16,6 +16,8 @@ import {
   within,
 } from './ruleset.ts';
 
+const PORT_EXTENSIONS = ['multiport', 'tcp', 'udp', 'sctp'];
+
 export async function checkDnat(facts: Facts): Promise<Finding[]> {
   const { guardRange } = facts.flags;
   if (guardRange === 'off') return [];
@@ -24,9 +26,10 @@ export async function checkDnat(facts: Facts): Promise<Finding[]> {
   const findings: Finding[] = [];
   let opaque = 0;
   for (const rule of ruleset.rules) {
-    if (isKubeProxys(rule) || !translates(rule, ruleset) || !(await mayBeLocal(rule, facts))) continue;
+    if (isKubeProxys(rule) || !picksPorts(rule) || !translates(rule, ruleset) || !(await mayBeLocal(rule, facts)))
+      continue;
     // portmap's multiport rule leads to one plain rule for each port, which is judged in its turn.
-    if (usesExtension(rule, 'multiport', 'tcp', 'udp', 'sctp') && !ruleset.targetOf(rule)) opaque++;
+    if (usesExtension(rule, ...PORT_EXTENSIONS) && !ruleset.targetOf(rule)) opaque++;
     const hidden = (await portsOf(rule))
       .filter((ports) => overlaps(ports, guardRange))
       .filter(({ first, last }) => first !== last || !granted.some((port) => contains(port, first)));
@@ -54,6 +57,10 @@ export async function checkDnat(facts: Facts): Promise<Finding[]> {
 
 function isKubeProxys({ table, chain }: Rule): boolean {
   return table === 'kube-proxy' || chain.startsWith('KUBE-');
+}
+
+function picksPorts(rule: Rule): boolean {
+  return usesExtension(rule, ...PORT_EXTENSIONS) || [...within(rule.expr)].includes('dport');
 }
 
 function translates(rule: Rule, ruleset: Ruleset): boolean {

@@ -31,7 +31,7 @@ export class Facts {
   readonly agent: Status | string;
   readonly ruleset = once(() => Ruleset.read());
   readonly links = once(async (): Promise<Link[]> => JSON.parse(await run('ip', ['-json', 'address'])));
-  readonly client = once(() => ApiClient.connect(this.flags));
+  readonly client = once(() => this.#connect());
   /** Missing when there is no Node of that name. */
   readonly node = once(() => this.#readNode());
   readonly manifests = once(async () =>
@@ -61,6 +61,12 @@ export class Facts {
       .filter(({ ifname }) => ifname !== 'kube-ipvs0')
       .flatMap(({ addr_info = [] }) => addr_info)
       .flatMap(({ local, scope }) => (local && scope !== 'host' && scope !== 'link' ? local : []));
+  }
+
+  async #connect(): Promise<ApiClient> {
+    const { kubeconfig, apiServer } = this.flags;
+    if (kubeconfig || apiServer || process.env.KUBERNETES_SERVICE_HOST) return ApiClient.connect(this.flags);
+    throw new Error("this is not the agent's pod; pass the agent's --kubeconfig, --api-server or --manifests");
   }
 
   async #readNode(): Promise<Node | undefined> {

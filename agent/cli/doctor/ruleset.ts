@@ -29,7 +29,7 @@ interface Entry {
   readonly map?: { readonly elem?: unknown[] };
 }
 
-/** The rest of its table is a chain or more for each Service, and doctor shares the agent's memory limit. */
+/** The rest of its table is a chain or more for each Service, which would cost a small node much memory. */
 const KUBE_PROXY_CHAINS = ['services', 'masquerading'];
 
 export class Ruleset {

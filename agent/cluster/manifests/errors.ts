@@ -12,9 +12,13 @@ export class Malformed extends Error {
 
 /** Reads `FILE:LINE: cause; fix`. */
 export class ManifestError extends Error {
+  /** The system failed, not the content, so the same file may be readable later. */
+  readonly passing: boolean;
+
   constructor(file: string, error: unknown) {
     const line = error instanceof Malformed && error.line !== undefined ? `:${error.line}` : '';
     super(`${file}${line}: ${describe(error)}`);
+    this.passing = codeOf(error) !== undefined;
   }
 }
 

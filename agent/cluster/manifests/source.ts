@@ -18,7 +18,8 @@ interface Contents {
 }
 
 interface FileState {
-  readonly version: string;
+  /** Missing when the file has to be read again even if it stays as it is. */
+  readonly version: string | undefined;
   /** From the last version that could be read. */
   readonly contents: Contents | undefined;
   readonly trouble?: string;
@@ -94,7 +95,8 @@ export class ManifestSource implements Source {
     try {
       return { version, contents: parse(file, await readBytes(file), this.#context.nodeName) };
     } catch (error) {
-      return { version, contents: known?.contents, trouble: messageOf(error) };
+      const retry = error instanceof ManifestError && error.passing;
+      return { version: retry ? undefined : version, contents: known?.contents, trouble: messageOf(error) };
     }
   }
 

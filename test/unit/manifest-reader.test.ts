@@ -1,0 +1,192 @@
+import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { Readable } from 'node:stream';
+import fc from 'fast-check';
+import { describe, expect, test } from 'vitest';
+import { parse, stringify } from 'yaml';
+import { ManifestError } from '../../agent/cluster/manifests/errors.ts';
+import { listManifests, readBytes } from '../../agent/cluster/manifests/files.ts';
+import { handle, readManifest } from '../../agent/cluster/manifests/reader.ts';
+import { NodeSchema, PodSchema, ServiceSchema, SliceSchema } from '../../agent/cluster/manifests/schemas.ts';
+import { slimNode, slimPod, slimService, slimSlice } from '../../agent/cluster/slim.ts';
+import { scratchFolder } from '../support/commands.ts';
+
+const WEB = `apiVersion: v1
+kind: Service
+metadata:
+  name: web
+  annotations:
+    nodeport.openyurt.io/listen: hangzhou
+spec:
+  type: NodePort
+  ports:
+    - port: 80
+      nodePort: 30080
+`;
+const web = parse(WEB);
+const JSON_WEB = JSON.stringify(web, null, 2);
+
+function read(content) {
+  const found = [];
+  readManifest('site.yaml', Buffer.from(content), [
+    handle('Service', ServiceSchema, (service) => found.push(slimService(service))),
+    handle('Pod', PodSchema, (pod) => found.push(slimPod(pod))),
+    handle('Node', NodeSchema, (node) => found.push(slimNode(node))),
+    handle('discovery.k8s.io/EndpointSlice', SliceSchema, (slice) => found.push(slimSlice(slice, 'edge'))),
+  ]);
+  return found;
+}
+
+const utf16 = (text) => Buffer.from(text, 'utf16le');
+
+describe('what people really save', () => {
+  test.each([
+    ['plain YAML', WEB],
+    ['JSON', JSON_WEB],
+    ['JSON with a trailing comma', JSON_WEB.replace('30080', '30080,')],
+    ['JSON values in a row, from jq', `{"kind": "Secret"}\n${JSON_WEB}\n`],
+    ['JSON documents between separators', `{"kind": "Secret"}\n---\n${JSON_WEB}\n`],
+    ['a JSON array', `[${JSON_WEB}]`],
+    ['a kubectl list', stringify({ apiVersion: 'v1', items: [web], kind: 'List', metadata: { resourceVersion: '' } })],
+    ["the API server's list", JSON.stringify({ kind: 'ServiceList', items: [{ ...web, kind: undefined }] })],
+    ['Helm output', `Pulled: example/site:1\nDigest: sha256:0\n---\n# Source: a.yaml\n---\n---\n${WEB}---\n\n...\n`],
+    ["Helm's nulls", WEB.replace('spec:', '  labels:\n  creationTimestamp: null\nstatus:\nspec:\n  externalIPs:')],
+    ['a repeated key, where the last wins', WEB.replace('  type:', '  type: ClusterIP\n  type:')],
+    ['anchors and merge keys', `x: &base {port: 80}\n${WEB.replace('- port: 80', '- <<: *base')}`],
+    ['a byte-order mark', `\ufeff${WEB}`],
+    ['two files with marks, joined', `\ufeffkind: Secret\n\ufeff---\n${WEB}`],
+    ['CRLF', WEB.replaceAll('\n', '\r\n')],
+    ["PowerShell's UTF-16", utf16(`\ufeff${WEB.replaceAll('\n', '\r\n')}`)],
+    ['big-endian UTF-16', utf16(`\ufeff${JSON_WEB}`).swap16()],
+    ['UTF-16 without a mark', utf16(WEB)],
+    ['a Latin-1 comment', Buffer.from(`# Zürich\n${WEB}`, 'latin1')],
+    ['unrelated kinds, however wrong', `kind: Deployment\nspec: 7\n---\n${WEB}`],
+    ["Knative's Service", `apiVersion: serving.knative.dev/v1\nkind: Service\nspec: 7\n---\n${WEB}`],
+  ])('%s', (_, content) => {
+    expect(read(content)).toMatchObject([
+      {
+        namespace: 'default',
+        name: 'web',
+        annotations: { 'nodeport.openyurt.io/listen': 'hangzhou' },
+        ports: [{ name: '', protocol: 'tcp', port: 80, nodePort: 30080 }],
+      },
+    ]);
+  });
+
+  test('scalars mean what they mean to kubectl', () => {
+    const [pod, node] = read(`
+kind: Pod
+metadata: {name: p, creationTimestamp: 2025-01-31T12:00:00Z}
+spec: {hostNetwork: yes, containers: [{ports: [{containerPort: 0100}]}]}
+---
+kind: Node
+metadata: {name: edge, labels: {pool: e1, opens: 2025-01-31, at: 22:30}}`);
+    expect(pod).toMatchObject({ uid: '', hostNetwork: true, created: '2025-01-31T12:00:00.000Z' });
+    expect(pod.ports).toMatchObject([{ containerPort: 64 }]);
+    expect(node.labels).toEqual({ pool: 'e1', opens: '2025-01-31', at: '22:30' });
+  });
+});
+
+describe('a broken file gets its line, cause and fix', () => {
+  const slice = 'kind: EndpointSlice\nmetadata: {name: a}\naddressType: IPv4\nendpoints:\n  - addresses: [fd00::1]\n';
+  const list = JSON.stringify({ kind: 'List', items: [web, parse(WEB.replace('30080', '-1'))] }, null, 2);
+
+  test.each([
+    [WEB.replace('30080', '70000'), ':11: in Service "web", spec.ports[0].nodePort is the number 70000; write a port'],
+    [
+      WEB.replace('30080', '"30080"'),
+      ':11: in Service "web", spec.ports[0].nodePort is "30080"; write a port from 1 to 65535, without quotes',
+    ],
+    [`${WEB}---\n${WEB.replace('port: 80', 'protocol: TCP')}`, ':22: in Service "web", spec.ports[0].port is missing'],
+    [list, ':37: in Service "web", spec.ports[0].nodePort is the number -1'],
+    [
+      WEB.replace('hangzhou', '[a, b]'),
+      ':6: in Service "web", metadata.annotations["nodeport.openyurt.io/listen"] is a list',
+    ],
+    [WEB.replace('hangzhou', 'no'), 'is the boolean false; write it as one string, in quotes'],
+    [WEB.replace('hangzhou', '*'), ':6: a bare * starts an alias; put the value in quotes'],
+    [
+      WEB.replace('nodePort', 'nodeport'),
+      ':11: in Service "web", spec.ports[0].nodeport is no field; write "nodePort"',
+    ],
+    [WEB.replace('annotations', 'annotation'), ':5: in Service "web", metadata.annotation is no field'],
+    [WEB.replace('type: NodePort', 'type: nodeport'), ':8: in Service "web", spec.type is "nodeport"; write one of'],
+    [WEB.replace('  type: NodePort\n', ''), ':7: in Service "web", spec.type is missing; a Service with a nodePort'],
+    [WEB.replace('- port', '  port'), ':9: in Service "web", spec.ports is a mapping; write a list'],
+    [WEB.replace('kind: Service', 'kind: service'), ':2: kind is "service"; write Service'],
+    [WEB.replace('kind: Service\n', ''), ':1: this object has no kind'],
+    [WEB + WEB, ':12: "apiVersion" appears twice in one document; put a line with "---" between objects'],
+    [WEB.replace('  name', '\tname'), ':4: a tab indents this line'],
+    [WEB.replace('name: web', 'name: {{ .Release.Name }}-web'), ':4: this is a template'],
+    [JSON_WEB.slice(0, 140), ':7: invalid YAML or JSON'],
+    [slice, ':5: in EndpointSlice "a", endpoints[0].addresses[0] is "fd00::1"; write an IPv4 address'],
+    ['NAME   TYPE\nweb    NodePort\n', ':1: this is not a Kubernetes object'],
+    ['replicas: 3\n', ':1: this is not a Kubernetes object'],
+    [`${WEB}\0\0\0\0`, ':12: this is not UTF-8 or UTF-16 text'],
+  ])('%#: $1', (content, message) => {
+    expect(() => read(content)).toThrow(message);
+    expect(() => read(content)).toThrow(/^site\.yaml:\d+: .+; .+$/);
+  });
+
+  test('damage gives a clear error or an object, never a crash', () => {
+    const damage = fc.tuple(fc.constantFrom(WEB, JSON_WEB), fc.nat(300), fc.nat(9), fc.string({ maxLength: 4 }));
+    const property = fc.property(damage, ([text, at, cut, put]) => {
+      try {
+        read(text.slice(0, at) + put + text.slice(at + cut));
+      } catch (error) {
+        expect(error).toBeInstanceOf(ManifestError);
+      }
+    });
+    fc.assert(property, { seed: 1, numRuns: 2000 });
+  });
+});
+
+describe('limits', () => {
+  const doubling = (wrap) =>
+    Array.from({ length: 40 }, (_, i) => `a${i + 1}: &a${i + 1} ${wrap(`[*a${i}, *a${i}]`)}\n`).join('');
+
+  test.each([
+    ['nested JSON', '['.repeat(1e6), 'nest more than 100 levels'],
+    ['nested YAML', '- '.repeat(1e5), 'nest more than 100 levels'],
+    ['aliases that double', `a0: &a0 [1]\n${doubling((list) => list)}`, 'stand for over 100000 values'],
+    ['merges that double', `a0: &a0 {x: 1}\n${doubling((list) => `{<<: ${list}}`)}`, 'stand for over 100000 values'],
+    ['many aliases', `a: &a 1\nb: [${'*a,'.repeat(1001)}]`, 'over 1000 aliases'],
+    ['a list that holds itself', 'kind: List\nitems: &all [*all]', 'follows no finished anchor'],
+    ['one huge YAML document', 'a: b\n'.repeat(1e6), 'has over 4 MiB'],
+  ])('%s', (_, content, message) => {
+    expect(() => read(content)).toThrow(message);
+  });
+
+  test('JSON may be larger than a YAML document', () => {
+    expect(read(JSON.stringify({ ...web, padding: 'x'.repeat(5 << 20) }))).toHaveLength(1);
+  });
+
+  test('an endless pipe', async () => {
+    function* endless() {
+      for (;;) yield Buffer.alloc(1 << 20);
+    }
+    await expect(readBytes('stdin', Readable.from(endless()))).rejects.toThrow('stdin: it is larger than 32 MiB');
+  });
+});
+
+test('a folder gives its manifests in order, without drafts, and a loop of links is refused', async () => {
+  const folder = scratchFolder();
+  for (const name of ['sub', '..data']) mkdirSync(join(folder, name));
+  for (const name of [
+    'b.YML',
+    'a.json',
+    'sub/c.yaml',
+    '..data/d.yaml',
+    '.a.json.swp',
+    'a.json~',
+    'kustomization.yaml',
+  ]) {
+    writeFileSync(join(folder, name), '');
+  }
+  symlinkSync('gone', join(folder, 'dangling.yaml'));
+  const { files } = await listManifests(folder);
+  expect([...files.keys()].map((file) => relative(folder, file))).toEqual(['a.json', 'b.YML', 'sub/c.yaml']);
+
+  symlinkSync('.', join(folder, 'loop'));
+  await expect(listManifests(folder)).rejects.toThrow('look for a symbolic link that loops');
+});
