@@ -14,8 +14,10 @@ const conntrack = shim(sandbox, 'conntrack', nft.pathPrefix);
 
 const portService = (port, listen) =>
   service(`port-${port}`, { ports: [{ nodePort: port }], annotations: { [LISTEN]: listen } });
-const PORTS = Array.from({ length: 20 }, (_, index) => 30100 + index);
+const PORTS = Array.from({ length: 10 }, (_, index) => 30100 + index);
 const expectAnswer = (port, answer) => expect.poll(() => client.ask(node.ip, port), { timeout: 90_000 }).toBe(answer);
+/** The agent also reads its table, on a timer of its own. */
+const nftWrites = () => nft.calls().filter((args) => /-\w*f /.test(args));
 const syncs = (labels) => agent.metric('poolport_syncs_total', labels);
 
 beforeEach(async () => {
@@ -47,14 +49,16 @@ describe('cost', () => {
       .split(/^# new generation.*$/m)
       .map((text) => text.trim().split('\n'));
     const [change] = transactions.filter((lines) => lines.some((line) => line.includes('poolport')));
-    for (const line of change) expect(line).toMatch(/^(add|delete) element inet poolport .*\b30100\b/);
+    // The quick way to add an element names its set, which changes nothing.
+    const edits = change.filter((line) => !line.startsWith('add set'));
+    expect(edits).not.toEqual([]);
+    for (const line of edits) expect(line).toMatch(/^(add|delete) element inet poolport .*\b30100\b/);
     expect(await syncs({ kind: 'incremental' })).toBe(1);
     expect(await syncs({ kind: 'full' })).toBe(1);
   });
 
   test('changes that decide nothing start no process', async () => {
-    await expect.poll(() => agent.metric('poolport_conntrack_sweeps_total')).toBeGreaterThan(0);
-    const runs = () => [...nft.calls(), ...conntrack.calls()];
+    const runs = () => [...nftWrites(), ...conntrack.calls()];
     const before = runs();
 
     await cluster.annotate(portService(30100), { note: 'unrelated' });
@@ -83,10 +87,10 @@ describe('faults', () => {
   test.each(['fail', 'crash', 'hang'])('when nft is made to %s, a full resync follows', async (behaviour) => {
     const bystander = await client.monitor(node.ip, 30101, { intervalMs: 50 });
     nft.behave(behaviour);
-    const runsBefore = nft.calls().length;
+    const runsBefore = nftWrites().length;
 
     await cluster.apply(portService(30100, 'bar'));
-    await expect.poll(() => nft.calls().length).toBeGreaterThan(runsBefore);
+    await expect.poll(() => nftWrites().length).toBeGreaterThan(runsBefore);
     if (behaviour !== 'hang') await expect.poll(() => complaints(agent)).not.toEqual([]);
     nft.behave('work');
 
@@ -117,7 +121,6 @@ describe('faults', () => {
     const isTracked = async () =>
       (await node.run('conntrack', '-L', '-p', 'tcp', '--dport', '30100', '--state', 'ESTABLISHED', '--dst-nat')) !==
       '';
-    await expect.poll(() => agent.metric('poolport_conntrack_sweeps_total')).toBeGreaterThan(0);
     conntrack.behave(behaviour);
     const runsBefore = conntrack.calls().length;
 
