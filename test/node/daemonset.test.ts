@@ -42,7 +42,8 @@ function echoing(spec, port) {
 beforeEach(({ onTestFailed }) => {
   onTestFailed(async () => {
     console.error(await kubectl('get', 'pods,events', '--all-namespaces', '--output=wide'));
-    console.error(await kubectl('logs', '--namespace', AGENT_NAMESPACE, '--prefix', '-l', 'app.kubernetes.io/name'));
+    const agents = ['--namespace', AGENT_NAMESPACE, '--selector=app.kubernetes.io/name=poolport'];
+    console.error(await kubectl('logs', ...agents, '--prefix', '--ignore-errors'));
   });
 });
 
