@@ -1,9 +1,9 @@
 // A node that starts without its uplink has only what the last agent left on disk.
-import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { LISTEN, Sandbox, useSandbox } from '../support/index.ts';
+import { LISTEN, Sandbox, UDP, useSandbox } from '../support/index.ts';
 import { complaints, hasTable, untilSaved, useSite } from '../support/site.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
@@ -93,6 +93,22 @@ describe('the snapshot', () => {
     await loseAllButTheDisk();
     await agent.start();
     await Promise.all([expectOpen(30080), expectClosed(30081)]);
+  });
+
+  // An agent of the first release wrote this file on this very node. Never regenerate it: such files are in the field.
+  test('of format 1 is still understood', async () => {
+    const camera = await edge.addPod('camera');
+    onTestFinished(() => camera.remove());
+    await exposePort(30080);
+    await exposePort(30081);
+    copyFileSync(new URL('../fixtures/snapshot-format-1.json', import.meta.url), stateFile('snapshot.json'));
+    onTestFinished(await cluster.partition(edge, 'reject'));
+
+    await agent.start({ flags: ['--stable-addresses'] });
+
+    await Promise.all([expectClosed(30080), expectOpen(30081), expectOpen(8000)]);
+    expect(await client.ask(edge.ip, 8554)).toBe('camera');
+    expect(await client.ask(edge.ip, 64000, UDP)).toBe('camera');
   });
 
   const damages = [
