@@ -15,8 +15,8 @@ describe('which traffic is captured', () => {
     expect(await answers(client, secondary, 30400)).toEqual(['refused']);
 
     const labels = (await cluster.api.get(solo.object)).metadata.labels;
-    onTestFinished(() => cluster.apply(nodeObject('solo', labels, solo.addresses)));
-    await cluster.apply(nodeObject('solo', labels, solo.secondary));
+    onTestFinished(() => cluster.apply(nodeObject('solo', labels, solo.addresses, solo.podCidrs)));
+    await cluster.apply(nodeObject('solo', labels, solo.secondary, solo.podCidrs));
     await expectAnswers(client, secondary, 30400, 'one');
     await expectAnswers(client, solo, 30400, 'refused');
   });

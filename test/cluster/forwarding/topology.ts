@@ -44,9 +44,9 @@ describe('topologyKeys, beside kube-proxy', () => {
   });
 
   test('a pool that loses its last backend refuses, and never spills over', async () => {
+    const monitor = await client.monitor(foo1.ip, 30102);
     const web = await cluster.expose(cameras(30102, POOL), [foo2Web, bar1Web]);
     await expectAnswers(client, foo1, 30102, 'foo-2-web');
-    const monitor = await client.monitor(foo1.ip, 30102);
 
     await cluster.apply(endpointSlices(web, [bar1Web]));
     await expectAnswers(client, foo1, 30102, 'refused');

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { pipeline } from 'node:stream';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { expectWarning, requestsOf } from '../../support/api-records.ts';
-import { API_SERVER, GATEWAY, podObject, service } from '../../support/index.ts';
+import { API_SERVER, GATEWAY, pathOf, podObject, service, until } from '../../support/index.ts';
 import { shim } from '../../support/shim.ts';
 import {
   answers,
@@ -21,6 +21,7 @@ import {
 } from '../../support/traffic.ts';
 import { blue, client, cluster, edge, green, publishedOn, publishedPort, red, sandbox } from './setting.ts';
 
+const MERGE_PATCH = 'application/merge-patch+json';
 const HTTP = { name: 'http', protocol: 'TCP', containerPort: 8080 };
 const GAME = { name: 'game', protocol: 'UDP', containerPort: 8081 };
 const METRICS = { name: 'metrics', protocol: 'TCP', containerPort: 8081 };
@@ -52,6 +53,12 @@ async function loseState() {
   await edge.agent.stop('SIGKILL');
   const { stateDir } = edge.agent;
   for (const name of readdirSync(stateDir)) rmSync(join(stateDir, name), { recursive: true });
+}
+
+/** The API server records when a field was written, to the second. */
+function untilNextSecond() {
+  const next = Math.ceil(Date.now() / 1000) * 1000;
+  return until('the next second', () => Date.now() > next);
 }
 
 const naming = (hostPort) => JSON.stringify([{ ...HTTP, hostIP: edge.ip, hostPort }]);
@@ -138,14 +145,17 @@ describe('publishing', () => {
     expect(patchesOf('red')).toHaveLength(writes);
   });
 
-  test("an author's value takes nobody's port, and is corrected", async () => {
+  test.each(['kubectl', 'poolport'])("a value that its author writes as %s takes nobody's port", async (manager) => {
     // The forger is the older pod, and first by name.
     const forger = podObject(blue, { ports: [HTTP] });
     await cluster.apply(forger);
     const [victim] = await publishAll(red);
     const monitor = await client.monitor(edge.ip, victim.port);
-    const forge = (port) =>
-      cluster.api.patch(forger, { metadata: { annotations: { [PUBLISH]: 'http', [PUBLISHED]: naming(port) } } });
+    await untilNextSecond();
+    const forge = (port) => {
+      const patch = { metadata: { annotations: { [PUBLISH]: 'http', [PUBLISHED]: naming(port) } } };
+      return cluster.api.send('PATCH', `${pathOf(forger)}?fieldManager=${manager}`, patch, MERGE_PATCH);
+    };
     const expectCorrected = async (port) => {
       await expect.poll(() => publishedPort(forger)).not.toBe(port);
       await expectAnswers(client, edge, await publishedPort(forger), 'blue', TCP_ONLY);
@@ -177,6 +187,17 @@ describe('publishing', () => {
     await cluster.delete(stronger);
     await expectAnswers(client, edge, port, 'refused', TCP_ONLY);
     await expectUnmoved([{ name: 'red', object, port: moved }]);
+  });
+
+  test('a port moves when a host process starts to listen on it', async () => {
+    const [{ object, port }] = await publishAll(red);
+    const host = await edge.listen(port, { name: 'host', protocol: 'tcp' });
+    onTestFinished(host.close);
+    // A new claim makes the agent look at the host's sockets now, rather than in ten seconds.
+    await publishAll(green);
+    await expectAnswers(client, edge, port, 'host', TCP_ONLY);
+    await expect.poll(() => publishedPort(object)).not.toBe(port);
+    expect(await client.ask(edge.ip, await publishedPort(object))).toBe('red');
   });
 
   test('protected ports, host listeners and other claims are passed over', async () => {

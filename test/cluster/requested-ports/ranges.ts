@@ -118,26 +118,41 @@ describe('port ranges', () => {
     await expectAnswers(client, bar1, 10000, 'shop');
   });
 
-  test("closing cuts them too when the pod sees the client's address and sends first", async () => {
+  test("closing cuts a call too, in which the pod sees the client's address and keeps sending", async () => {
+    // As most CNIs do. Once the flow is forgotten, this could send the pod's stream out from the same node port.
+    await foo1.nft(`table ip cni {
+      chain egress { type nat hook postrouting priority 100; ip saddr ${shop.ip} ip daddr ${client.ip} masquerade; }
+    }`);
+    onTestFinished(() => foo1.nft('delete table ip cni'));
     const spec = { externalTrafficPolicy: 'Local' };
     const object = await expose(shop, 30108, { [RANGES]: '16000-16100/udp' }, { spec });
-    // As in a call: once it has heard from the client, the pod streams to it.
     const stream = `const socket = require('dgram').createSocket('udp4').bind(16000, () => console.log('listening'));
-      socket.once('message', (_, to) => setInterval(() => socket.send('{"server":"call"}', to.port, to.address), 5));
-      socket.on('message', () => console.log('heard'));`;
+      const send = (to) => socket.send('{"server":"call"}', to.port, to.address, () => console.log('sent'));
+      socket.once('message', (_, from) => setInterval(send, 5, from));`;
     const call = shop.start([process.execPath, '--eval', stream]);
     onTestFinished(() => call.stop());
     await call.until('its socket', () => call.lines.includes('listening'));
     const flow = await client.hold(foo1.ip, 16000, { protocol: 'udp', timeoutMs: 300 });
     await expect.poll(flow.ask).toBe('call');
 
+    // From here the client only listens, so that it is the pod that speaks first.
+    await client.run(
+      'nft',
+      'table ip ear { chain heard { type filter hook input priority 0; udp sport 16000 counter; }; }',
+    );
+    onTestFinished(() => client.run('nft', 'delete table ip ear'));
+    const heard = async () => Number((await client.run('nft', 'list table ip ear')).match(/packets (\d+)/)[1]);
+    const sent = () => call.lines.length;
+    async function heardOfFiftySent() {
+      const [heardBefore, sentBefore] = [await heard(), sent()];
+      await call.until('fifty more packets', () => sent() >= sentBefore + 50);
+      return (await heard()) - heardBefore;
+    }
+    expect(await heardOfFiftySent()).toBeGreaterThan(0);
+
     await cluster.annotate(object, { [LISTEN]: 'bar' });
-    const twenty = async () => {
-      const heard = [];
-      while (heard.length < 20) heard.push(await flow.ask());
-      return distinct(heard);
-    };
-    await expect.poll(twenty).toEqual(['refused']);
+    await expect.poll(heardOfFiftySent).toBe(0);
+    expect(await flow.ask()).toBe('refused');
   });
 
   test('UDP flows on a range leave a removed backend', async () => {

@@ -70,15 +70,20 @@ describe('requested ports', () => {
   });
 
   test('a NodePort that is closed here can be requested by another Service', async () => {
-    await expose(kiosk, 30003, { [LISTEN]: 'bar' });
-    const borrower = await expose(shop, 30004, { [PORTS]: '80=30003', [LISTEN]: 'foo' });
-    await expectAnswers(client, foo1, 30003, 'shop');
-    await expectAnswers(client, bar1, 30003, 'kiosk');
+    const owner = await expose(kiosk, 30003);
+    const secondary = { addresses: bar1.secondary };
+    await expectAnswers(client, secondary, 30003, 'kiosk', TCP_ONLY);
+    await cluster.annotate(owner, { [LISTEN]: 'foo' });
+    const borrower = await expose(shop, 30004, { [PORTS]: '80=30003', [LISTEN]: 'bar' });
+    await expectAnswers(client, bar1, 30003, 'shop');
+    await expectAnswers(client, foo1, 30003, 'kiosk');
+    // Requests are not forwarded on this address, and kube-proxy must not get the port back there.
+    expect(await answers(client, secondary, 30003)).toEqual(['refused']);
     await expectWarning(cluster, borrower, 'SuspiciousAnnotation', '30003', 'NodePort range');
     await expectWarning(cluster, borrower, 'SuspiciousAnnotation', '30003/udp', 'default/kiosk', 'kube-proxy');
 
     await cluster.delete(borrower);
-    await expectAnswers(client, foo1, 30003, 'refused');
+    await expectAnswers(client, bar1, 30003, 'refused');
   });
 
   test('a Service that requests its own NodePort has no clash', async () => {
