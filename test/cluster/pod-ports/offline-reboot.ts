@@ -13,7 +13,7 @@ const NAMES = Object.keys(SLOTS);
 const running = new Map();
 let reconnect = async () => {};
 
-/** What the runtime does for a pod after each boot. Returns its file in the CNI cache. */
+/** What the runtime does for a pod after each boot. Returns the path of its CNI cache entry. */
 async function startSandbox({ name, uid }, index, options) {
   const pod = await node.addPod(name, { index });
   running.set(name, pod);
@@ -32,13 +32,18 @@ async function runThenLosePower(options) {
   for (const [n, name] of NAMES.entries()) {
     const pod = await node.addPod(name, { index: SLOTS[name] });
     running.set(name, pod);
-    const object = podObject(pod, { ports: hostPorts(7000 + n), annotations: { [PUBLISH]: '*' } });
-    await cluster.apply(object);
-    const annotations = { [PORTS]: `80=${7100 + n}` };
-    await cluster.expose(service(name, { ports: tcpAndUdp(30700 + n), annotations }), [pod]);
+    const site = service(name, { ports: tcpAndUdp(30700 + n), annotations: { [PORTS]: `80=${7100 + n}` } });
+    // What kubelet and the EndpointSlice controller tell the API server.
+    async function report(pod) {
+      const object = podObject(pod, { ports: hostPorts(7000 + n), annotations: { [PUBLISH]: '*' } });
+      await cluster.apply(object);
+      await cluster.expose(site, [pod]);
+      return object;
+    }
+    const object = await report(pod);
     const { uid } = (await cluster.api.get(object)).metadata;
-    const file = await cacheResult(pod, uid, options);
-    apps.push({ name, uid, file, object, ports: [7000 + n, 7100 + n, await publishedPort(object)] });
+    await cacheResult(pod, uid, options);
+    apps.push({ name, uid, report, object, ports: [7000 + n, 7100 + n, await publishedPort(object)] });
   }
   for (const app of apps) await expectPorts(app, app.name);
   await node.agent.stop();
@@ -97,6 +102,21 @@ describe('after an offline reboot in which two pods swap addresses', () => {
     await expectAnswers(client, node, 7200, 'till', TCP_ONLY);
     for (const app of apps) await expectPorts(app, app.name);
     for (const { object, ports } of apps) expect(await publishedPort(object)).toBe(ports[2]);
+    await expectNoMixUp();
+  });
+
+  test('with no new entry in the CNI cache, every port is refused until the API server has the new addresses', async () => {
+    const apps = await runThenLosePower();
+    for (const name of NAMES) running.set(name, await node.addPod(name, { index: SWAPPED[name] }));
+    const expectNoMixUp = await watchForMixUps(apps);
+    await node.agent.start();
+    for (const port of apps.flatMap(({ ports }) => ports)) {
+      expect(await answers(client, node, port)).toEqual(['refused']);
+    }
+
+    for (const app of apps) await app.report(running.get(app.name));
+    await reconnect();
+    for (const app of apps) await expectPorts(app, app.name);
     await expectNoMixUp();
   });
 
