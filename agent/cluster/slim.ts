@@ -1,6 +1,7 @@
 // Kubernetes objects become slim records here. Omitted fields get the API server's defaults.
 import type { V1Endpoint, V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
 import { addressesIn, canonicalAddress, canonicalCidr } from '../ip.ts';
+import { compact } from '../policy/compact.ts';
 import {
   ANNOTATIONS,
   type Endpoint,
@@ -33,10 +34,10 @@ export function slimService({ metadata, spec, status }: V1Service): Service | un
   return {
     kind: 'Service',
     ...annotated(metadata),
-    ports: (spec.ports ?? []).flatMap(({ name, protocol, port, nodePort }) =>
+    ports: compact((spec.ports ?? []).flatMap(({ name, protocol, port, nodePort }) =>
       isPort(port) ? [{ name: name ?? '', protocol: protocolOf(protocol), port, nodePort: portIfAny(nodePort) }] : [],
-    ),
-    families: families.length > 0 ? families : FAMILIES,
+    )),
+    families: families.length === 1 ? compact(families) : FAMILIES,
     healthCheckNodePort: portIfAny(spec.healthCheckNodePort),
     externalAddresses: addressesIn([...(spec.externalIPs ?? []), ...balancers.map(({ ip }) => ip)]),
     localTraffic: spec.externalTrafficPolicy === 'Local',
@@ -54,6 +55,9 @@ export function slimPod({ metadata, spec, status }: V1Pod): Pod | undefined {
   const sidecars = (spec?.initContainers ?? []).filter(({ restartPolicy }) => restartPolicy === 'Always');
   const service = metadata?.labels?.[`${SERVICE_LB}/svcname`];
   const namespace = metadata?.labels?.[`${SERVICE_LB}/svcnamespace`] ?? nameOf(metadata).namespace;
+  const written = metadata?.managedFields?.find(
+    ({ manager, fieldsV1 }) => manager === FIELD_MANAGER && JSON.stringify(fieldsV1 ?? {}).includes(`"f:${ANNOTATIONS.published}"`),
+  );
   return {
     kind: 'Pod',
     ...annotated(metadata),
@@ -69,10 +73,7 @@ export function slimPod({ metadata, spec, status }: V1Pod): Pod | undefined {
     addresses: addressesIn([status?.podIP, ...(status?.podIPs ?? []).map(({ ip }) => ip)]),
     hostIP: canonicalAddress(status?.hostIP),
     hostNetwork: spec?.hostNetwork === true,
-    publishedByAgent: (metadata?.managedFields ?? []).some(
-      ({ manager, fieldsV1 }) =>
-        manager === FIELD_MANAGER && JSON.stringify(fieldsV1 ?? {}).includes(`"f:${ANNOTATIONS.published}"`),
-    ),
+    publishedAt: written && timeOf(written.time),
     serviceLbFor: service === undefined ? undefined : keyOf({ namespace, name: service }),
   };
 }
@@ -99,12 +100,12 @@ export function slimSlice(slice: V1EndpointSlice, nodeName: string): EndpointSli
     name,
     service: keyOf({ namespace, name: service }),
     family,
-    ports: (slice.ports ?? []).flatMap(({ name, protocol, port }) =>
+    ports: compact((slice.ports ?? []).flatMap(({ name, protocol, port }) =>
       isPort(port) ? [{ name: name ?? '', protocol: protocolOf(protocol), port }] : [],
-    ),
-    endpoints: (slice.endpoints ?? [])
+    )),
+    endpoints: compact((slice.endpoints ?? [])
       .flatMap((endpoint) => slimEndpoint(endpoint, namespace, nodeName) ?? [])
-      .filter(({ address }) => familyOf(address) === family),
+      .filter(({ address }) => familyOf(address) === family)),
   };
 }
 
@@ -133,9 +134,12 @@ function annotated(metadata: V1ObjectMeta | undefined): Named & Pick<Service, 'u
     const value = metadata?.annotations?.[key];
     if (value !== undefined) annotations[key] = value;
   }
-  // The client's types say Date; on the wire it is a string.
-  const created = new Date(metadata?.creationTimestamp ?? Number.NaN).toJSON() ?? '';
-  return { ...nameOf(metadata), uid: metadata?.uid ?? '', created, annotations };
+  return { ...nameOf(metadata), uid: metadata?.uid ?? '', created: timeOf(metadata?.creationTimestamp) ?? '', annotations };
+}
+
+/** The client's types say Date; on the wire it is a string. */
+function timeOf(time: Date | undefined): string | undefined {
+  return new Date(time ?? Number.NaN).toJSON() ?? undefined;
 }
 
 function protocolOf(text: string | undefined): Protocol {

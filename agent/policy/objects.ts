@@ -66,8 +66,8 @@ export interface Pod extends Annotated {
   readonly addresses: readonly string[];
   readonly hostIP?: string;
   readonly hostNetwork: boolean;
-  /** The API server names the agent as the last writer of `poolport.dev/published`. */
-  readonly publishedByAgent: boolean;
+  /** When `poolport.dev/published` was written, if its last writer gave the agent's name. */
+  readonly publishedAt?: string;
   /** The key of the Service whose ports this k3s ServiceLB pod holds. */
   readonly serviceLbFor?: string;
 }
@@ -119,7 +119,7 @@ export function isLoopback(address: string): boolean {
 
 /** Code-unit order: unlike `localeCompare`, the same on every node. */
 export function compareText(a: string, b: string): number {
-  return a < b ? -1 : Number(a > b);
+  return a === b ? 0 : a < b ? -1 : 1;
 }
 
 export function oldestFirst(a: Owner, b: Owner): number {

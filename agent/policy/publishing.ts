@@ -2,10 +2,13 @@
 import type { Arbiter } from './arbiter.ts';
 import type { PodClaims } from './claims.ts';
 import type { Forwarded, Leases } from './decisions.ts';
-import { keyOf, type Pod, type PodPort } from './objects.ts';
+import { compareText, keyOf, type Pod, type PodPort } from './objects.ts';
 import { contains, covers, onePort, type Ports, PROTOCOLS, type Protocol, portKey, type Span } from './ports.ts';
 
 export const NO_LEASES: Leases = { held: {}, freed: [] };
+
+/** Sorts after every time. */
+const NEVER = 'never';
 
 interface Want {
   readonly id: string;
@@ -50,11 +53,11 @@ export function publish(pods: readonly PodClaims[], arbiter: Arbiter, publishing
     if (held[id] === undefined) freed.add(portKey(protocolOfLease(id), port));
   }
 
-  // Annotations stand in for lost leases. Those that the agent wrote go first.
-  for (const want of waiting().sort((a, b) => Number(b.pod.publishedByAgent) - Number(a.pod.publishedByAgent))) {
+  // Annotations stand in for lost leases. Those that the agent wrote go first, and an original before its copy.
+  for (const want of waiting().sort((a, b) => compareText(a.pod.publishedAt ?? NEVER, b.pod.publishedAt ?? NEVER))) {
     const { hint, pod, port } = want;
     if (hint === undefined || !available(want, hint)) continue;
-    const recovered = publishing.leases === undefined && pod.publishedByAgent;
+    const recovered = publishing.leases === undefined && pod.publishedAt !== undefined;
     if (recovered || reluctance(port.protocol, hint, freed, publishing) === 0) grant(want, hint);
   }
 

@@ -59,7 +59,6 @@ export function podRecord(name, annotations = {}, fields = {}) {
     addresses: ['10.244.0.5'],
     hostIP: '192.0.2.10',
     hostNetwork: false,
-    publishedByAgent: false,
     ...rest,
   };
 }

@@ -45,10 +45,10 @@ test('a stronger claim moves a port, and a weaker one does not', () => {
 
 test("with the leases lost, the agent's own annotation beats an older forged one", () => {
   const owners = [
-    publishing('forger', { created: '2020' }, 63002),
-    publishing('owner', { publishedByAgent: true }, 63002),
+    publishing('forger', { created: '2020' }, 63002), publishing('copier', { created: '2021', publishedAt: '2026-04' }, 63002),
+    publishing('owner', { publishedAt: '2026-03' }, 63002),
   ];
-  expect(given(decideFor(owners))).toEqual({ owner: 63002, forger: 63000 });
+  expect(given(decideFor(owners))).toEqual({ owner: 63002, forger: 63000, copier: 63001 });
 });
 
 test.each([
@@ -58,6 +58,6 @@ test.each([
   ['a port outside the range', 443],
 ])('an annotation cannot take %s', (_what, port) => {
   const web = serviceRecord('web', { [ANNOTATIONS.ports]: '63003' });
-  const forger = publishing('forger', { created: '2020', publishedByAgent: true }, port);
+  const forger = publishing('forger', { created: '2020', publishedAt: '2026-03' }, port);
   expect(given(after([a, b, web], [b, web, forger]))).toEqual({ b: 63001, forger: 63002 });
 });
