@@ -37,8 +37,7 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
   });
   const client = settings.manifests === undefined ? await ApiClient.connect(settings) : undefined;
   const unlocked = lockStateDir(settings.stateDir);
-  const unfit = await probeFeatures();
-  if (unfit !== undefined) throw new Fatal(unfit);
+  const probe = probeFeatures();
   log.info({ version: VERSION, source: client?.server ?? settings.manifests }, 'starting');
   if (unlocked !== undefined) log.warn(`cannot lock ${settings.stateDir} against a second agent (${unlocked})`);
 
@@ -46,6 +45,10 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
   const writer = client && new ApiWriter(client, metrics, log);
   const parts = await assemble(settings, log, metrics, client, writer, () => reconciler.saving());
   const reconciler: Reconciler = new Reconciler(parts);
+  // The lists are the slow part of a start, so they do not wait for the probe.
+  const reading = parts.source.run(signal);
+  const unfit = await probe;
+  if (unfit !== undefined) throw new Fatal(unfit);
   await serve(settings.httpAddress, publicRoutes(reconciler, parts, metrics), signal).catch((error) => {
     throw new Fatal(`cannot serve metrics (${messageOf(error)}); stop what holds the port, or change --http-address`);
   });
@@ -53,10 +56,10 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
     log.warn(`"poolport status" and "explain" will not work (${messageOf(error)}); make --state-dir writable`);
   });
 
-  const { source, host, modes, dataplane, saver, bell } = parts;
+  const { host, modes, dataplane, saver, bell } = parts;
   const { auditInterval } = settings;
   await Promise.all([
-    source.run(signal),
+    reading,
     reconciler.run(signal),
     dataplane.run(signal),
     watchForDrift(dataplane, { auditInterval, log, found: ({ kind }) => metrics.drift.inc({ kind }) }, signal),

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { Command, CommanderError } from 'commander';
 import { cleanupCommand } from './cli/cleanup.ts';
 import { demoCommand } from './cli/demo.ts';
@@ -44,6 +45,11 @@ for (const make of [
 ]) {
   program.addCommand(make().copyInheritedSettings(program));
 }
+
+// The first line of the built program tunes V8 for a small agent. The other commands would rather be quick.
+program.hook('preAction', (_program, command) => {
+  if (command.name() !== 'run') for (const flag of ['--no-optimize-for-size', '--opt']) setFlagsFromString(flag);
+});
 
 try {
   await program.parseAsync();

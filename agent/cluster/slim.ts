@@ -34,9 +34,11 @@ export function slimService({ metadata, spec, status }: V1Service): Service | un
   return {
     kind: 'Service',
     ...annotated(metadata),
-    ports: compact((spec.ports ?? []).flatMap(({ name, protocol, port, nodePort }) =>
-      isPort(port) ? [{ name: name ?? '', protocol: protocolOf(protocol), port, nodePort: portIfAny(nodePort) }] : [],
-    )),
+    ports: compact(
+      (spec.ports ?? []).flatMap(({ name, protocol, port, nodePort }) =>
+        isPort(port) ? [{ name: name ?? '', protocol: protocolOf(protocol), port, nodePort: portIfAny(nodePort) }] : [],
+      ),
+    ),
     families: families.length === 1 ? compact(families) : FAMILIES,
     healthCheckNodePort: portIfAny(spec.healthCheckNodePort),
     externalAddresses: addressesIn([...(spec.externalIPs ?? []), ...balancers.map(({ ip }) => ip)]),
@@ -56,7 +58,8 @@ export function slimPod({ metadata, spec, status }: V1Pod): Pod | undefined {
   const service = metadata?.labels?.[`${SERVICE_LB}/svcname`];
   const namespace = metadata?.labels?.[`${SERVICE_LB}/svcnamespace`] ?? nameOf(metadata).namespace;
   const written = metadata?.managedFields?.find(
-    ({ manager, fieldsV1 }) => manager === FIELD_MANAGER && JSON.stringify(fieldsV1 ?? {}).includes(`"f:${ANNOTATIONS.published}"`),
+    ({ manager, fieldsV1 }) =>
+      manager === FIELD_MANAGER && JSON.stringify(fieldsV1 ?? {}).includes(`"f:${ANNOTATIONS.published}"`),
   );
   return {
     kind: 'Pod',
@@ -100,12 +103,16 @@ export function slimSlice(slice: V1EndpointSlice, nodeName: string): EndpointSli
     name,
     service: keyOf({ namespace, name: service }),
     family,
-    ports: compact((slice.ports ?? []).flatMap(({ name, protocol, port }) =>
-      isPort(port) ? [{ name: name ?? '', protocol: protocolOf(protocol), port }] : [],
-    )),
-    endpoints: compact((slice.endpoints ?? [])
-      .flatMap((endpoint) => slimEndpoint(endpoint, namespace, nodeName) ?? [])
-      .filter(({ address }) => familyOf(address) === family)),
+    ports: compact(
+      (slice.ports ?? []).flatMap(({ name, protocol, port }) =>
+        isPort(port) ? [{ name: name ?? '', protocol: protocolOf(protocol), port }] : [],
+      ),
+    ),
+    endpoints: compact(
+      (slice.endpoints ?? [])
+        .flatMap((endpoint) => slimEndpoint(endpoint, namespace, nodeName) ?? [])
+        .filter(({ address }) => familyOf(address) === family),
+    ),
   };
 }
 
@@ -134,7 +141,12 @@ function annotated(metadata: V1ObjectMeta | undefined): Named & Pick<Service, 'u
     const value = metadata?.annotations?.[key];
     if (value !== undefined) annotations[key] = value;
   }
-  return { ...nameOf(metadata), uid: metadata?.uid ?? '', created: timeOf(metadata?.creationTimestamp) ?? '', annotations };
+  return {
+    ...nameOf(metadata),
+    uid: metadata?.uid ?? '',
+    created: timeOf(metadata?.creationTimestamp) ?? '',
+    annotations,
+  };
 }
 
 /** The client's types say Date; on the wire it is a string. */

@@ -1,13 +1,16 @@
-import { isDeepStrictEqual } from 'node:util';
-import type { EndpointSlice, Node, Pod, Service } from '../policy/objects.ts';
+import { type EndpointSlice, type Node, oldestFirst, type Pod, type Service } from '../policy/objects.ts';
+import { sameData } from '../same-data.ts';
 
 /** Slim records by `namespace/name`. An update that changes no kept field changes nothing. */
 export class Collection<T> {
   readonly #items = new Map<string, T>();
   readonly #changed: (before: T | undefined, after: T | undefined) => void;
+  readonly #order: ((a: T, b: T) => number) | undefined;
 
-  constructor(changed: (before: T | undefined, after: T | undefined) => void) {
+  /** A list is stored in `order`, which makes sorting the same way later a single pass. */
+  constructor(changed: (before: T | undefined, after: T | undefined) => void, order?: (a: T, b: T) => number) {
     this.#changed = changed;
+    this.#order = order;
   }
 
   values(): IterableIterator<T> {
@@ -17,7 +20,7 @@ export class Collection<T> {
   /** `undefined` deletes. */
   set(key: string, item: T | undefined): void {
     const before = this.#items.get(key);
-    if (isDeepStrictEqual(before, item)) return;
+    if (sameData(before, item)) return;
     if (item === undefined) this.#items.delete(key);
     else this.#items.set(key, item);
     this.#changed(before, item);
@@ -25,7 +28,8 @@ export class Collection<T> {
 
   replace(items: ReadonlyMap<string, T>): void {
     for (const key of this.#items.keys()) if (!items.has(key)) this.set(key, undefined);
-    for (const [key, item] of items) this.set(key, item);
+    const order = this.#order;
+    for (const [key, item] of order ? [...items].sort((a, b) => order(a[1], b[1])) : items) this.set(key, item);
   }
 }
 
@@ -48,7 +52,7 @@ export interface Changes {
 
 /** This node's view of the cluster. Sources write it; the reconciler reads it. */
 export class ClusterStore {
-  readonly services = new Collection<Service>(() => this.#note({ claims: true }));
+  readonly services = new Collection<Service>(() => this.#note({ claims: true }), oldestFirst);
   readonly pods = new Collection<Pod>(() => this.#note({ claims: true }));
   readonly slices = new Collection<EndpointSlice>((before, after) => this.#index(before, after));
   readonly #slicesByService = new Map<string, Set<EndpointSlice>>();
@@ -68,7 +72,7 @@ export class ClusterStore {
 
   /** There is no way to delete it: a node whose object is gone keeps its last pool. */
   setNode(node: Node): void {
-    if (isDeepStrictEqual(this.#node, node)) return;
+    if (sameData(this.#node, node)) return;
     this.#node = node;
     this.#note({ claims: true, surroundings: true });
   }
@@ -79,7 +83,7 @@ export class ClusterStore {
 
   setPoolNodes(pool: string, names: Iterable<string>): void {
     const poolNodes = { pool, names: [...names].sort() };
-    if (isDeepStrictEqual(this.#poolNodes, poolNodes)) return;
+    if (sameData(this.#poolNodes, poolNodes)) return;
     this.#poolNodes = poolNodes;
     this.#note({ surroundings: true });
   }

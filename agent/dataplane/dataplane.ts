@@ -1,8 +1,9 @@
 // Keeps the kernel in step with what is desired: by difference while all is well, whole after any doubt.
-import { isDeepStrictEqual } from 'node:util';
+
 import type { Logger } from 'pino';
 import { messageOf } from '../async.ts';
 import type { Decision } from '../policy/decisions.ts';
+import { sameData } from '../same-data.ts';
 import { type AttemptListener, Attempts } from './attempts.ts';
 import { absentJudge, enforcingJudge } from './flow-judge.ts';
 import { GuardLease, type GuardWish } from './guard.ts';
@@ -202,7 +203,7 @@ export class Dataplane {
 
   /** Other settings mean other rules, and so a new table. */
   async #configure(settings: ProgramSettings, desired: Desired): Promise<Current> {
-    if (this.#current === undefined || !isDeepStrictEqual(settings, this.#current.settings)) {
+    if (this.#current === undefined || !sameData(settings, this.#current.settings)) {
       if (settings.observe) await this.#standDown();
       const ruleset = new Ruleset(settings);
       const table = new Table(settings, ruleset.tracker, this.#context.identity);

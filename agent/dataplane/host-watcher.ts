@@ -1,8 +1,8 @@
-import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import { messageOf, sleep } from '../async.ts';
 import type { Sandbox } from '../policy/addresses.ts';
 import type { Ports } from '../policy/ports.ts';
+import { sameData } from '../same-data.ts';
 import type { CniCache } from './cni-cache.ts';
 import { hasIpvs, hostListeners, ipvsAddresses } from './host.ts';
 
@@ -65,7 +65,7 @@ export class HostWatcher {
   }
 
   #learn<K extends keyof HostFacts>(fact: K, value: HostFacts[K]): void {
-    if (isDeepStrictEqual(this.#facts[fact], value)) return;
+    if (sameData(this.#facts[fact], value)) return;
     this.#facts = { ...this.#facts, [fact]: value };
     this.#changed();
   }

@@ -1,6 +1,9 @@
 // Turns an outcome into elements, owner by owner, rendering again only what changed. No I/O.
+
+import { compact } from '../policy/compact.ts';
 import { type Decision, type Outcome, sameDecision } from '../policy/decisions.ts';
 import { describeOwner, keyOf, type Owner, type Pod, type Service } from '../policy/objects.ts';
+import { sameData } from '../same-data.ts';
 import { type Addresses, closingElements, podPortElements, sharedElements } from './elements.ts';
 import { StableNumbers } from './numbering.ts';
 import type { ProgramSettings } from './program.ts';
@@ -24,6 +27,8 @@ interface Rendered extends Footprint {
   readonly owner: Owner;
   readonly elements: readonly Element[];
   readonly withoutBackends: number;
+  /** How many of its decisions the comparison in progress has met. */
+  matched: number;
 }
 
 const NONE: readonly never[] = [];
@@ -54,14 +59,10 @@ export class Ruleset {
 
     const decided = desired.outcome !== this.#last?.outcome;
     if (decided) {
-      const grouped = byOwner(desired.outcome.decisions);
-      for (const rendered of this.#byOwner.values()) if (!grouped.has(rendered.owner)) replace(rendered);
-      for (const [owner, decisions] of grouped) {
+      for (const [owner, decisions] of this.#changedOwners(desired)) {
         const rendered = this.#byOwner.get(owner);
-        const moved = owner.kind === 'Pod' && rendered?.podAddresses.join() !== desired.addressesOf(owner).join();
-        if (rendered && !moved && sameDecisions(rendered.decisions, decisions)) continue;
         if (rendered) replace(rendered);
-        coming.set(owner, decisions);
+        if (decisions.length > 0) coming.set(owner, decisions);
       }
     }
     for (const key of rerouted === 'all' ? this.#services.keys() : rerouted) {
@@ -77,7 +78,7 @@ export class Ruleset {
     for (const [owner, decisions] of coming) {
       const before = going.get(describeOwner(owner));
       going.delete(describeOwner(owner));
-      const rendered = this.#render(owner, decisions, desired, before?.memory ?? NO_MEMORY);
+      const rendered = this.#render(owner, compact(decisions), desired, before?.memory ?? NO_MEMORY);
       this.#remember(rendered);
       suspects.push(...disturbed(before, rendered));
     }
@@ -99,31 +100,39 @@ export class Ruleset {
     return [...this.#byOwner.values()].flatMap((rendered) => disturbed(undefined, rendered));
   }
 
+  /** Each with its new decisions. This runs over all decisions on every change, so it allocates only for those. */
+  #changedOwners({ outcome, addressesOf }: Desired): Map<Owner, Decision[]> {
+    const changed = new Map<Owner, Decision[]>();
+    outcome.decisions.forEach((decision) => {
+      const rendered = this.#byOwner.get(decision.owner);
+      if (!rendered || !sameDecision(decision, rendered.decisions[rendered.matched++])) changed.set(decision.owner, []);
+    });
+    this.#byOwner.forEach((rendered, owner) => {
+      const moved = owner.kind === 'Pod' && !sameData(rendered.podAddresses, addressesOf(owner));
+      if (moved || rendered.matched !== rendered.decisions.length) changed.set(owner, []);
+      rendered.matched = 0;
+    });
+    if (changed.size > 0) for (const decision of outcome.decisions) changed.get(decision.owner)?.push(decision);
+    return changed;
+  }
+
   #render(owner: Owner, decisions: readonly Decision[], desired: Desired, memory: Memory): Rendered {
     const elements = decisions.flatMap((decision) => closingElements(decision, this.#settings.guardRange));
     const forwarded = this.#settings.observe ? NONE : decisions.filter((decision) => decision.state === 'forwarded');
+    let [podAddresses, withoutBackends]: [readonly string[], number] = [NONE, 0];
     if (owner.kind === 'Pod') {
-      const podAddresses = desired.addressesOf(owner);
+      podAddresses = desired.addressesOf(owner);
       for (const decision of forwarded) {
         if (decision.target.kind === 'pod') elements.push(...podPortElements(decision, decision.target, podAddresses));
       }
-      const withoutBackends = podAddresses.length === 0 ? forwarded.length : 0;
-      return { owner, decisions, elements, memory: NO_MEMORY, podAddresses, withoutBackends };
+      if (podAddresses.length === 0) withoutBackends = forwarded.length;
+    } else if (forwarded.length > 0 || memory !== NO_MEMORY) {
+      const ports = forwarded.filter((decision): decision is ServicePortDecision => decision.target.kind === 'service');
+      const route = new Route(owner, ports, desired.backendsOf, memory, this.#numbers);
+      for (const element of route.elements) elements.push(element);
+      ({ memory, withoutBackends } = route);
     }
-    if (forwarded.length === 0 && memory === NO_MEMORY) {
-      return { owner, decisions, elements, memory, podAddresses: NONE, withoutBackends: 0 };
-    }
-    const ports = forwarded.filter((decision): decision is ServicePortDecision => decision.target.kind === 'service');
-    const route = new Route(owner, ports, desired.backendsOf, memory, this.#numbers);
-    const { withoutBackends } = route;
-    return {
-      owner,
-      decisions,
-      elements: elements.concat(route.elements),
-      memory: route.memory,
-      podAddresses: NONE,
-      withoutBackends,
-    };
+    return { owner, decisions, elements: compact(elements), memory, podAddresses, withoutBackends, matched: 0 };
   }
 
   #remember(rendered: Rendered): void {
@@ -141,18 +150,4 @@ export class Ruleset {
     this.#withoutBackends -= withoutBackends;
     if (owner.kind === 'Service') this.#services.delete(keyOf(owner));
   }
-}
-
-function byOwner(decisions: readonly Decision[]): Map<Owner, Decision[]> {
-  const grouped = new Map<Owner, Decision[]>();
-  for (const decision of decisions) {
-    const list = grouped.get(decision.owner);
-    if (list === undefined) grouped.set(decision.owner, [decision]);
-    else list.push(decision);
-  }
-  return grouped;
-}
-
-function sameDecisions(a: readonly Decision[], b: readonly Decision[]): boolean {
-  return a.length === b.length && a.every((decision, index) => sameDecision(decision, b[index]));
 }

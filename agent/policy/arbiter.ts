@@ -8,7 +8,9 @@ type Obstacle = Omit<Refusal, 'claim'>;
 export class Arbiter {
   readonly granted: Decision[] = [];
   readonly refusals: Refusal[] = [];
-  readonly #single = new Map<number, Decision[]>();
+  readonly #single = new Map<number, Decision>();
+  /** Pods that joined another on its port, on an address of their own. */
+  readonly #sharers: Decision[] = [];
   readonly #ranges: Decision[] = [];
   readonly #protectedPorts: readonly Ports[];
   readonly #listeners: readonly Ports[];
@@ -20,24 +22,19 @@ export class Arbiter {
 
   holderOf(protocol: Protocol, port: number): Decision | undefined {
     return (
-      this.#single.get(portKey(protocol, port))?.[0] ??
+      this.#single.get(portKey(protocol, port)) ??
       this.#ranges.find((range) => range.protocol === protocol && contains(range, port))
     );
   }
 
-  isProtected({ protocol, first }: Ports): boolean {
-    return covers(this.#protectedPorts, protocol, first);
-  }
-
   /** What keeps a claim on one port from being granted now. */
   obstacleTo(claim: Claim): Obstacle | undefined {
-    const holder = this.#single
-      .get(portKey(claim.protocol, claim.first))
-      ?.find((held) => shareAnAddress(held.hostIP, claim.hostIP));
+    const first = this.#single.get(portKey(claim.protocol, claim.first));
+    const holder = first && [first, ...this.#sharers].find((held) => collide(held, claim));
     if (holder !== undefined) return { cause: 'clash', holder };
     // Kubernetes allocated these; there is nothing for us to refuse.
     if (claim.kind === 'nodePort' || claim.kind === 'healthCheck') return undefined;
-    if (this.isProtected(claim)) return { cause: 'protected' };
+    if (covers(this.#protectedPorts, claim.protocol, claim.first)) return { cause: 'protected' };
     if (claim.kind !== 'hostPort' && covers(this.#listeners, claim.protocol, claim.first)) return { cause: 'listener' };
     return undefined;
   }
@@ -50,9 +47,8 @@ export class Arbiter {
     }
     this.granted.push(decision);
     const key = portKey(decision.protocol, decision.first);
-    const holders = this.#single.get(key);
-    if (holders === undefined) this.#single.set(key, [decision]);
-    else holders.push(decision);
+    if (this.#single.has(key)) this.#sharers.push(decision);
+    else this.#single.set(key, decision);
   }
 
   /** Grants the free stretches of a range. All single ports must have been claimed first. */
@@ -90,6 +86,10 @@ export class Arbiter {
 
 export function isWildcard(hostIP: string): boolean {
   return hostIP === '0.0.0.0' || hostIP === '::';
+}
+
+function collide(a: Claim, b: Claim): boolean {
+  return a.protocol === b.protocol && a.first === b.first && shareAnAddress(a.hostIP, b.hostIP);
 }
 
 function shareAnAddress(a: string | undefined, b: string | undefined): boolean {

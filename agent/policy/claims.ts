@@ -5,6 +5,7 @@ import { parseRanges } from './annotations/ranges.ts';
 import { type PortRequest, parseRequests } from './annotations/requests.ts';
 import { parseSelector, type Selector } from './annotations/selector.ts';
 import { parseTopology, type Scope } from './annotations/topology.ts';
+import { compact } from './compact.ts';
 import { ANNOTATIONS, type Owner, type Pod, type PodPort, type Service } from './objects.ts';
 import type { Ports } from './ports.ts';
 import type { Parsed, Problem } from './problems.ts';
@@ -50,7 +51,15 @@ export function serviceClaims(service: Service): ServiceClaims {
   const named = new Set(ours.map(({ to }) => to));
   const stunners = requestsIn(ANNOTATIONS.stunnerPorts).filter(({ to }) => !named.has(to));
   const ranges = read(ANNOTATIONS.portRanges, parseRanges) ?? NONE;
-  return { service, listen, selector, scope, requests: ours.concat(stunners), ranges, problems };
+  return {
+    service,
+    listen,
+    selector,
+    scope,
+    requests: compact(ours.concat(stunners)),
+    ranges,
+    problems: compact(problems),
+  };
 }
 
 export function podClaims(pod: Pod): PodClaims {

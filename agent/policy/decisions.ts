@@ -78,6 +78,7 @@ export interface Outcome {
 
 /** Whether two decisions of one owner have the same effect. Their reasons may differ. */
 export function sameDecision(a: Decision, b: Decision | undefined): boolean {
+  if (a === b) return true;
   if (a.first !== b?.first || a.last !== b.last || a.protocol !== b.protocol) return false;
   if (a.state !== b.state || a.kind !== b.kind || a.hostIP !== b.hostIP) return false;
   return destinationOf(a) === destinationOf(b);

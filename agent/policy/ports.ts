@@ -16,7 +16,7 @@ export interface Ports extends Span {
 
 /** A protocol and port packed into one number, as a cheap map key. */
 export function portKey(protocol: Protocol, port: number): number {
-  return (PROTOCOLS.indexOf(protocol) << 16) | port;
+  return (protocol === 'tcp' ? 0 : protocol === 'udp' ? 0x10000 : 0x20000) | port;
 }
 
 export function onePort(protocol: Protocol, port: number): Ports {

@@ -58,7 +58,7 @@ function keyOf({ protocol, first, hostIP }: Decision): number | string {
 }
 
 function unchanged(a: Decision, b: Decision): boolean {
-  return a.state === b.state && a.last === b.last && sameOwner(a.owner, b.owner);
+  return a === b || (a.state === b.state && a.last === b.last && sameOwner(a.owner, b.owner));
 }
 
 function sameOwner(a: Owner, b: Owner): boolean {

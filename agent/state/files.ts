@@ -9,7 +9,7 @@ export const FILES = {
 } as const;
 
 /** After a power cut at any moment, the path holds the old content or the new. `keepAs` gets the old. */
-export async function writeDurably(path: string, content: string, keepAs?: string): Promise<void> {
+export async function writeDurably(path: string, content: Iterable<string>, keepAs?: string): Promise<void> {
   const draft = `${path}.tmp`;
   try {
     await synced(draft, 'w', content);
@@ -28,10 +28,10 @@ export async function removeDurably(path: string): Promise<void> {
   await synced(dirname(path), 'r');
 }
 
-async function synced(path: string, mode: 'r' | 'w', content?: string): Promise<void> {
+async function synced(path: string, mode: 'r' | 'w', content: Iterable<string> = []): Promise<void> {
   const file = await open(path, mode, 0o600);
   try {
-    if (content !== undefined) await file.writeFile(content);
+    for (const piece of content) await file.writeFile(piece);
     await file.sync();
   } finally {
     await file.close();

@@ -5,7 +5,7 @@ import type { ClusterStore } from '../cluster/store.ts';
 import { CniCache } from '../dataplane/cni-cache.ts';
 import { bootId } from '../dataplane/host.ts';
 import type { Leases, Outcome } from '../policy/decisions.ts';
-import { keyOf, type Named, type Node } from '../policy/objects.ts';
+import { compareText, keyOf, type Named, type Node, oldestFirst, type Service } from '../policy/objects.ts';
 import type { Settings } from '../settings.ts';
 import { FILES } from './files.ts';
 import { loadSnapshot, type SavedState, type Snapshot, setAside } from './snapshot.ts';
@@ -54,30 +54,35 @@ export class Memory {
     return true;
   }
 
-  /** In a fixed order and without bystanders, so that the same cluster always gives the same bytes. */
+  /** In a fixed order and without bystanders, so that the same cluster always gives the same state. */
   capture(node: Node, source: Source, outcome: Outcome | undefined, leases: Leases | undefined): SavedState {
     const store = this.#store;
-    const targets = (outcome?.decisions ?? []).flatMap((decision) =>
-      decision.state === 'forwarded' ? decision.target : [],
+    const forwarded = new Set<Service>();
+    let poolScoped = false;
+    for (const decision of outcome?.decisions ?? []) {
+      if (decision.state !== 'forwarded' || decision.target.kind !== 'service') continue;
+      forwarded.add(decision.target.service);
+      poolScoped ||= decision.target.scope === 'pool';
+    }
+    const slices = [...forwarded].flatMap((service) =>
+      [...store.slicesOf(keyOf(service))].sort((a, b) => compareText(a.name, b.name)),
     );
-    const forwarded = new Set(targets.flatMap((target) => (target.kind === 'service' ? keyOf(target.service) : [])));
-    const slices = sorted([...forwarded].flatMap((service) => [...store.slicesOf(service)]));
-    const pods = sorted(store.pods.values()).filter(
-      ({ ports, annotations, hostNetwork }) =>
-        !hostNetwork && (ports.some(({ hostPort }) => hostPort) || Object.keys(annotations).length > 0),
-    );
+    const pods = [...store.pods.values()]
+      .sort(oldestFirst)
+      .filter(
+        ({ ports, annotations, hostNetwork }) =>
+          !hostNetwork && (ports.some(({ hostPort }) => hostPort) || Object.keys(annotations).length > 0),
+      );
     const confirmed =
       (pods.length === 0 || source.hasRead('pods')) && (slices.length === 0 || source.hasRead('endpointslices'));
     return {
       bootId: this.bootId,
       addressesBootId: (!confirmed && this.#snapshot?.state.addressesBootId) || this.bootId,
       node,
-      services: sorted(store.services.values()),
+      services: [...store.services.values()].sort(oldestFirst),
       pods,
       slices,
-      poolNodes: targets.some((target) => target.kind === 'service' && target.scope === 'pool')
-        ? store.poolNodes
-        : undefined,
+      poolNodes: poolScoped ? store.poolNodes : undefined,
       leases,
       cni: this.cni.memory,
     };
@@ -86,9 +91,4 @@ export class Memory {
 
 function byKey<T extends Named>(items: readonly T[]): Map<string, T> {
   return new Map(items.map((item) => [keyOf(item), item]));
-}
-
-function sorted<T extends Named>(items: Iterable<T>): T[] {
-  const all = byKey([...items]);
-  return [...all.keys()].sort().flatMap((key) => all.get(key) ?? []);
 }

@@ -3,6 +3,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 import { Backoff, Bell, messageOf, sleep } from '../async.ts';
+import { sameData } from '../same-data.ts';
 import { FILES, removeDurably, writeDurably } from './files.ts';
 import { encode, type SavedState, type Snapshot } from './snapshot.ts';
 
@@ -30,12 +31,12 @@ export class Saver {
   readonly #context: SaverContext;
   readonly #bell = new Bell();
   #due = Number.POSITIVE_INFINITY;
-  #onDisk: Pick<Snapshot, 'savedAt' | 'checksum'> | undefined;
+  #onDisk: Snapshot | undefined;
   #failing = false;
 
   constructor(context: SaverContext, loaded: Snapshot | undefined) {
     this.#context = context;
-    this.#onDisk = loaded && { savedAt: loaded.savedAt, checksum: loaded.checksum };
+    this.#onDisk = loaded;
   }
 
   get savedAt(): Date | undefined {
@@ -89,18 +90,17 @@ export class Saver {
 
   async #saveSnapshot(state: SavedState): Promise<void> {
     const { directory, wrote } = this.#context;
-    const { checksum, text } = encode(state);
     const path = join(directory, FILES.snapshot);
-    if (checksum === this.#onDisk?.checksum && existsSync(path)) return;
-    const savedAt = new Date();
-    await writeDurably(path, text(savedAt), join(directory, FILES.previous));
-    this.#onDisk = { savedAt, checksum };
+    if (sameData(state, this.#onDisk?.state) && existsSync(path)) return;
+    const snapshot = { savedAt: new Date(), state };
+    await writeDurably(path, encode(snapshot), join(directory, FILES.previous));
+    this.#onDisk = snapshot;
     wrote('success');
   }
 
   async #saveBoot(ruleset: string | undefined): Promise<void> {
     const path = join(this.#context.directory, FILES.boot);
     if (ruleset === (await readFile(path, 'utf8').catch(() => undefined))) return;
-    await (ruleset === undefined ? removeDurably(path) : writeDurably(path, ruleset));
+    await (ruleset === undefined ? removeDurably(path) : writeDurably(path, [ruleset]));
   }
 }

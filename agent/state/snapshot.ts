@@ -13,6 +13,7 @@ import type { EndpointSlice, Node, Pod, Service } from '../policy/objects.ts';
 import { FILES } from './files.ts';
 
 const FORMAT = 1;
+const RECORDS_PER_PIECE = 100;
 
 export interface SavedState {
   readonly bootId: string;
@@ -31,24 +32,34 @@ export interface SavedState {
 
 export interface Snapshot {
   readonly savedAt: Date;
-  readonly checksum: string;
   readonly state: SavedState;
 }
 
-export interface Encoded {
-  readonly checksum: string;
-  text(savedAt: Date): string;
+/** In pieces, so that a large snapshot is never whole in memory, and syncs can run between the writes. */
+export function* encode({ savedAt, state }: Snapshot): Generator<string> {
+  const checksum = createHash('sha256');
+  yield `{"format":${FORMAT},"savedAt":"${savedAt.toISOString()}","state":`;
+  for (const piece of piecesOf(state)) {
+    checksum.update(piece);
+    yield piece;
+  }
+  yield `,"checksum":"${checksum.digest('hex')}"}\n`;
 }
 
-/** The checksum covers the state alone, so it also tells whether there is anything new to write. */
-export function encode(state: SavedState): Encoded {
-  const json = JSON.stringify(state);
-  const checksum = checksumOf(json);
-  return {
-    checksum,
-    text: (savedAt) =>
-      `{"format":${FORMAT},"savedAt":"${savedAt.toISOString()}","checksum":"${checksum}","state":${json}}\n`,
-  };
+/** Joined, they are `JSON.stringify(state)`. */
+function* piecesOf(state: SavedState): Generator<string> {
+  let separator = '{';
+  for (const [key, value] of Object.entries(state)) {
+    if (value === undefined) continue;
+    const list: unknown[] = Array.isArray(value) && value.length > 0 ? value : [];
+    yield `${separator}"${key}":${list.length > 0 ? '[' : JSON.stringify(value)}`;
+    for (let start = 0; start < list.length; start += RECORDS_PER_PIECE) {
+      const end = start + RECORDS_PER_PIECE;
+      yield JSON.stringify(list.slice(start, end)).slice(1, -1) + (end < list.length ? ',' : ']');
+    }
+    separator = ',';
+  }
+  yield '}';
 }
 
 const Versioned = v.object({ format: v.number() });
@@ -64,9 +75,11 @@ export function decode(text: string, nodeName: string): Snapshot {
   const { format } = v.parse(Versioned, json);
   if (format !== FORMAT) throw new Error(`it has format ${format}, and this release reads format ${FORMAT}`);
   const { savedAt, checksum, state } = v.parse(Envelope, json);
-  if (checksum !== checksumOf(JSON.stringify(state))) throw new Error('it is damaged: its checksum is wrong');
+  const actual = createHash('sha256');
+  for (const piece of piecesOf(state)) actual.update(piece);
+  if (checksum !== actual.digest('hex')) throw new Error('it is damaged: its checksum is wrong');
   if (state.node.name !== nodeName) throw new Error(`it belongs to Node ${state.node.name}`);
-  return { savedAt: new Date(savedAt), checksum, state };
+  return { savedAt: new Date(savedAt), state };
 }
 
 /** The newest good one. Those that are not good are set aside. */
@@ -90,8 +103,4 @@ export function setAside(path: string, why: string, log: Logger): void {
   } catch (error) {
     if (codeOf(error) !== 'ENOENT') log.warn(`snapshot ${path} is ignored: ${why}`);
   }
-}
-
-function checksumOf(json: string): string {
-  return createHash('sha256').update(json).digest('hex');
 }
