@@ -1,9 +1,9 @@
 // kube-proxy can hear of a Service before the agent does. The guard keeps the port closed in between.
-import { existsSync } from 'node:fs';
+import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { ECHO_PORT, LISTEN, Sandbox, UDP, useSandbox } from '../support/index.ts';
-import { complaints, KUBE_PROXY_MODES, useSite } from '../support/site.ts';
+import { complaints, forbid, KUBE_PROXY_MODES, untilSaved, useSite } from '../support/site.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
@@ -128,25 +128,33 @@ describe('over time', async () => {
     await expectOpen(30080);
   });
 
-  test('it lapses while the API server refuses the agent, and returns with its rights', async () => {
+  /** Each takes something from the agent, and returns the way to give it back. */
+  const refusals = {
+    403: () => forbid(cluster, 'services'),
+    async 401() {
+      await agent.stop();
+      writeFileSync(join(agent.secretsDir, 'token'), 'expired');
+      await agent.start();
+      return () => agent.renewCredentials();
+    },
+  };
+
+  test.each(Object.keys(refusals))('it lapses while the API server answers %s, and then returns', async (status) => {
     await exposePort(30080, 'bar');
     await agent.start({ flags });
-    onTestFinished(() => cluster.install());
+    await untilSaved(agent, 30080);
 
-    await cluster.api.delete({
-      apiVersion: 'rbac.authorization.k8s.io/v1',
-      kind: 'ClusterRoleBinding',
-      metadata: { name: 'poolport' },
-    });
+    const restore = await refusals[status]();
+    onTestFinished(restore);
     await expect.poll(() => agent.metric('poolport_watch_up', { resource: 'services' })).toBe(0);
     await exposePort(30081, 'bar');
 
     await expectOpen(30081);
     await expectClosed(30080);
     await expect.poll(() => agent.metric('poolport_guard_active')).toBe(0);
-    expect(complaints(agent).map(({ msg }) => msg)).toContainEqual(expect.stringContaining('403'));
+    expect(complaints(agent).map(({ msg }) => msg)).toContainEqual(expect.stringContaining(status));
 
-    await cluster.install();
+    await restore();
     await expectClosed(30081);
     await expect.poll(() => agent.metric('poolport_guard_active')).toBe(1);
     agent.pause();

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { LISTEN, Sandbox, UDP, useSandbox } from '../support/index.ts';
-import { complaints, hasTable, untilSaved, useSite } from '../support/site.ts';
+import { complaints, hasTable, untilSaved, untilWatchKeepsFailing, useSite } from '../support/site.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
@@ -37,8 +37,7 @@ async function loseAllButTheDisk() {
 
 async function launchUntilOffline() {
   await agent.launch();
-  await agent.process.until('its HTTP server', () => agent.isHealthy());
-  await expect.poll(() => agent.metric('poolport_watch_errors_total', { resource: 'services' })).toBeGreaterThan(2);
+  await untilWatchKeepsFailing(agent, 'services');
 }
 
 describe('the snapshot', () => {

@@ -1,7 +1,9 @@
 // Agents come and go, and other software edits the ruleset. Closed ports stay closed, and open ones open.
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { FAMILIES, LISTEN, Sandbox, service, tcpAndUdp, useSandbox } from '../support/index.ts';
-import { hasTable, PROTOCOLS, useSite } from '../support/site.ts';
+import { forbid, hasTable, PROTOCOLS, untilSaved, untilWatchKeepsFailing, useSite } from '../support/site.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
@@ -36,6 +38,40 @@ describe('restarts', () => {
 
     for (const monitor of closed) expect(await monitor.stop()).toEqual(['refused']);
     for (const monitor of [...open, ...forwarded]) expect(await monitor.stop()).toEqual(['web']);
+  });
+
+  test('a new agent that cannot read all it needs leaves the old table in place', async () => {
+    await exposePort(30080, 'bar');
+    await exposeWithRequest(30082, 8000);
+    await agent.start();
+    await agent.stop();
+    for (const name of readdirSync(agent.stateDir)) rmSync(join(agent.stateDir, name));
+    onTestFinished(await forbid(cluster, 'endpointslices'));
+
+    await agent.launch();
+
+    await untilWatchKeepsFailing(agent, 'endpointslices');
+    await Promise.all([expectClosed(30080), expectOpen(8000)]);
+    expect(await agent.isReady()).toBe(false);
+  });
+
+  test('a new agent with no link does not replace the table with an older snapshot', async () => {
+    const web = await exposePort(30080, 'bar');
+    await agent.start();
+    await untilSaved(agent, 30080);
+    const snapshot = join(agent.stateDir, 'snapshot.json');
+    const older = readFileSync(snapshot);
+    await cluster.annotate(web, { [LISTEN]: 'foo' });
+    await expectOpen(30080);
+    // As if it had been killed just before it saved that change.
+    await agent.stop('SIGKILL');
+    writeFileSync(snapshot, older);
+    onTestFinished(await cluster.partition(edge, 'reject'));
+
+    await agent.start();
+
+    await untilWatchKeepsFailing(agent, 'services');
+    expect(await answers(edge, 30080)).toBe('web');
   });
 
   test('what changed while no agent ran is caught up with, flows included', async () => {

@@ -14,7 +14,7 @@ import {
   UDP,
   useSandbox,
 } from '../support/index.ts';
-import { complaints, hasTable, removeAgent } from '../support/site.ts';
+import { complaints, forbid, hasTable, removeAgent, untilWatchKeepsFailing } from '../support/site.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
@@ -78,26 +78,16 @@ test('an unknown node: it says so once, changes nothing, and starts when the Nod
 });
 
 test('a 403: it says so once, changes nothing, and starts when it gets its rights', async () => {
-  const role = await cluster.api.get({
-    apiVersion: 'rbac.authorization.k8s.io/v1',
-    kind: 'ClusterRole',
-    metadata: { name: 'poolport' },
-  });
-  const rules = role.rules.map((rule) => ({
-    ...rule,
-    resources: rule.resources.filter((name) => name !== 'services'),
-  }));
-  await cluster.api.patch(role, { rules });
-  onTestFinished(() => cluster.install());
+  const allow = await forbid(cluster, 'services');
+  onTestFinished(allow);
 
   await agent.launch();
 
-  await agent.process.until('its HTTP server', () => agent.isHealthy());
-  await expect.poll(() => agent.metric('poolport_watch_errors_total', { resource: 'services' })).toBeGreaterThan(2);
+  await untilWatchKeepsFailing(agent, 'services');
   expect(complaints(agent)).toMatchObject([{ msg: expect.stringMatching(/403.*services.*RBAC/) }]);
   expect([await agent.isReady(), await hasTable(node)]).toEqual([false, false]);
 
-  await cluster.install();
+  await allow();
   await expect.poll(() => agent.isReady()).toBe(true);
 });
 

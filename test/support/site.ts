@@ -97,6 +97,22 @@ export async function untilSaved(agent, closedPort) {
   await agent.process.until('its saved state', () => ['snapshot.json', 'boot.nft'].every(mentionsPort));
 }
 
+/** By the third failure, an agent has had every chance to do something rash. */
+export async function untilWatchKeepsFailing(agent, resource) {
+  await agent.process.until('its HTTP server', () => agent.isHealthy());
+  await expect.poll(() => agent.metric('poolport_watch_errors_total', { resource })).toBeGreaterThan(2);
+}
+
+/** Takes one resource out of the shipped ClusterRole. Returns the cure. */
+export async function forbid(cluster, resource) {
+  const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: 'poolport' } };
+  const rules = (await cluster.api.get(role)).rules
+    .map((rule) => ({ ...rule, resources: rule.resources.filter((name) => name !== resource) }))
+    .filter(({ resources }) => resources.length > 0);
+  await cluster.api.patch(role, { rules });
+  return () => cluster.install();
+}
+
 /** The agent's log lines of level warn and above. */
 export function complaints(agent) {
   return agent.logs.filter(({ level }) => level >= 40 || ['warn', 'error', 'fatal'].includes(level));

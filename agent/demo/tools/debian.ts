@@ -27,6 +27,7 @@ export async function installDebian(tools: readonly DebianTool[]): Promise<void>
   } finally {
     if (needsPolicy) rmSync(SERVICE_POLICY);
   }
-  const runsSystemd = existsSync('/run/systemd/system');
-  if (runsSystemd && unitsOf(tools).length > 0) await run('systemctl', ['disable', '--now', ...unitsOf(tools)]);
+  if (unitsOf(tools).length === 0 || !existsSync('/bin/systemctl')) return;
+  const now = existsSync('/run/systemd/system') ? ['--now'] : [];
+  await run('systemctl', ['disable', ...now, ...unitsOf(tools)]);
 }
