@@ -1,6 +1,7 @@
 import { familyOf } from '../policy/objects.ts';
 import { type Protocol, parseProtocol } from '../policy/ports.ts';
 import { run, ToolError } from './exec.ts';
+import { SEVERED_MARK } from './schema.ts';
 
 export interface Flow {
   readonly protocol: Protocol;
@@ -13,12 +14,18 @@ export interface Flow {
   readonly backendPort: number;
   readonly dnat: boolean;
   readonly masqueraded: boolean;
+  /** It carries `SEVERED_MARK`. */
+  readonly severed: boolean;
 }
 
 /** Always with the original address: by port alone, pods' connections to other hosts would match. */
 export type FlowFilter = Pick<Flow, 'protocol' | 'address'> & Partial<Pick<Flow, 'port' | 'backend' | 'backendPort'>>;
 
+/** A severed flow stays tracked, and a rule stops its packets. */
+export type Ending = 'delete' | 'sever';
+
 const TIMEOUT_MS = 20_000;
+const SEVERED = ` mark=${SEVERED_MARK} `;
 const LINE = /^(\w+) .*?src=(\S+) dst=(\S+) sport=\d+ dport=(\d+) .*?src=(\S+) dst=(\S+) sport=(\d+)/;
 
 export function parseFlow(line: string): Flow | undefined {
@@ -35,6 +42,7 @@ export function parseFlow(line: string): Flow | undefined {
     backendPort: Number(backendPort),
     dnat,
     masqueraded: repliesTo !== client,
+    severed: line.includes(SEVERED),
   };
 }
 
@@ -56,11 +64,20 @@ export async function listFlows(
 }
 
 /** Each call is a pass over the whole table. A filter without a backend matches only DNAT flows. */
-export async function deleteFlows(
+export async function endFlows(
+  how: Ending,
   { protocol, address, port, backend, backendPort }: FlowFilter,
   signal?: AbortSignal,
 ): Promise<void> {
-  const args = ['-D', '-f', `ipv${familyOf(address)}`, '-p', protocol, '--orig-dst', address];
+  const args = [
+    ...(how === 'delete' ? ['-D'] : ['-U', '--mark', `${SEVERED_MARK}`]),
+    '-f',
+    `ipv${familyOf(address)}`,
+    '-p',
+    protocol,
+    '--orig-dst',
+    address,
+  ];
   if (port !== undefined) args.push('--orig-port-dst', `${port}`);
   args.push(...(backend === undefined ? ['--dst-nat'] : ['--reply-src', backend]));
   if (backendPort !== undefined) args.push('--reply-port-src', `${backendPort}`);

@@ -14,6 +14,7 @@ export function enforcingJudge(desired: Desired, tracker: Tracker): FlowJudge {
   const { outcome, addresses } = desired;
   const isLocal = localAddresses();
   const backends = new Map<Forwarded, Set<string>>();
+  let inUse: ReadonlySet<string> | undefined;
   const sharing = (decision: Forwarded): Forwarded[] =>
     decision.hostIP === undefined
       ? [decision]
@@ -33,6 +34,14 @@ export function enforcingJudge(desired: Desired, tracker: Tracker): FlowJudge {
       if (isLoopback(address)) return false;
       if (decision.target.kind === 'service') return addresses.nodeport.has(address);
       return sharing(decision).some(({ hostIP }) => hostIP === undefined || isWildcard(hostIP) || hostIP === address);
+    },
+    isInUse({ protocol, backend }) {
+      inUse ??= new Set(
+        outcome.decisions.flatMap((one) =>
+          one.state === 'forwarded' ? backendsOf(one, desired).map(({ address }) => `${one.protocol} ${address}`) : [],
+        ),
+      );
+      return inUse.has(`${protocol} ${backend}`);
     },
     isBackend(decision, flow) {
       const known =
@@ -57,6 +66,7 @@ export function absentJudge(): FlowJudge {
     isShutOut: never,
     captures: never,
     isBackend: never,
+    isInUse: never,
   };
 }
 

@@ -19,6 +19,7 @@ import {
   HEALTH_CHECKS,
   markText,
   PORT_ATTEMPTS,
+  SEVERED_MARK,
   TAKEN,
 } from './schema.ts';
 
@@ -124,6 +125,7 @@ function cutting({ closed }: ProgramSettings): Chain[] {
   // On a released port, a flow without DNAT belongs to a host process.
   const live = closed === 'release' ? 'ct status dnat' : 'ct status confirmed';
   const start = [
+    `ct mark ${markText(SEVERED_MARK)} goto severed`,
     'ct direction reply accept',
     'ct status ! confirmed goto first_packet',
     `${PORT} @${CLOSED.name} jump cut_port`,
@@ -136,6 +138,11 @@ function cutting({ closed }: ProgramSettings): Chain[] {
       rules: [...start, ...each((ip, sets) => `${ip} daddr . ${PORT} @${sets.closedAddresses.name} goto cut_address`)],
     },
     { name: 'filter_output', hook: 'filter hook output priority -190', rules: start },
+    // What tells the client, an ICMP error or a reset, counts as a reply.
+    {
+      name: 'severed',
+      rules: [`ct direction original ${cut}`, 'ct state related return', 'tcp flags rst return', 'drop'],
+    },
     {
       name: 'cut_port',
       rules: [
@@ -202,6 +209,8 @@ function forwarding({ markBit }: ProgramSettings): Chain[] {
             `meta mark & ${mark} == 0 fib saddr type local ${masquerade}`,
             `dnat ${ip} to ${PORT} . meta priority map @${sets.backends.name}`,
             `dnat ${ip} to meta priority map @${sets.rangeBackends.name}`,
+            // A transaction can remove the place between the draw and the look-up. The first place is the last to go.
+            `meta priority set 0:1 dnat ${ip} to ${PORT} . meta priority map @${sets.backends.name}`,
             'goto refuse',
           ],
         },

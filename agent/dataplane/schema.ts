@@ -5,6 +5,9 @@ import { PROTOCOLS, type Protocol } from '../policy/ports.ts';
 export const TABLE = { family: 'inet', name: 'poolport' } as const;
 export const TABLE_NAME = `${TABLE.family} ${TABLE.name}`;
 
+/** The whole `ct mark` of a flow that must end but cannot be deleted. It spells "pool". */
+export const SEVERED_MARK = 0x706f6f6c;
+
 /** One of nft's sets, or one of its maps if it has a `value`. */
 export interface NftSet {
   readonly name: string;

@@ -2,7 +2,7 @@
 import type { Decision, DecisionLookup, Forwarded } from '../policy/decisions.ts';
 import { describeOwner, type Owner } from '../policy/objects.ts';
 import { contains, type Ports, portKey } from '../policy/ports.ts';
-import type { Flow, FlowFilter } from './conntrack.ts';
+import type { Ending, Flow, FlowFilter } from './conntrack.ts';
 
 /**
  * Ports on which something changed. Flows anywhere else are never touched. A decision `arrived` or was
@@ -24,23 +24,26 @@ export interface FlowJudge {
   /** The decision applies on the address that the flow goes to. */
   captures(decision: Forwarded, flow: Flow): boolean;
   isBackend(decision: Forwarded, flow: Flow): boolean;
+  /** Some forwarded port still leads to the flow's backend, on its protocol. */
+  isInUse(flow: Flow): boolean;
 }
 
-/** `cut` flows are already stopped by a rule, so deleting them is only housekeeping. */
+/** `cut` flows are already stopped by a rule, so ending them is only housekeeping. */
 type Verdict = 'keep' | 'stale' | 'cut';
 
 export function judge(flow: Flow, suspect: Suspect, now: FlowJudge): Verdict {
   const local = now.isLocal(flow.address);
   if (suspect.cause === 'external') {
     if (flow.address !== suspect.address) return 'keep';
-    if (now.isShutOut(flow)) return whenClosed(flow);
-    return local && wasRefused(flow) ? 'stale' : 'keep';
+    if (now.isShutOut(flow)) return flow.dnat ? 'cut' : 'keep';
+    return flow.severed || (local && wasRefused(flow)) ? 'stale' : 'keep';
   }
   if (!local) return 'keep';
   if (suspect.cause === 'released' && wasRefused(flow)) return 'stale';
   const decision = now.decisionOn(flow.protocol, flow.port);
-  if (decision?.state === 'closed') return whenClosed(flow);
+  if (decision?.state === 'closed') return flow.dnat ? 'cut' : 'keep';
   const served = decision !== undefined && (decision.state === 'open' || now.captures(decision, flow));
+  if (flow.severed) return served ? 'stale' : 'keep';
   if (!flow.dnat)
     return served && wasRefused(flow) && !(decision.state === 'forwarded' && now.isBackend(decision, flow))
       ? 'stale'
@@ -70,27 +73,37 @@ function wasRefused(flow: Flow): boolean {
   return !flow.dnat && flow.protocol !== 'tcp';
 }
 
-function whenClosed(flow: Flow): Verdict {
-  // Deleted, this flow would come back as the pod's own outbound one, which no rule of ours could tell apart.
-  const wouldRevive = !flow.masqueraded && flow.backendPort === flow.port;
-  return flow.dnat && !wouldRevive ? 'cut' : 'keep';
+/**
+ * Deleted, a flow that kept both its client's address and its port would come back as the pod's own outbound
+ * one as soon as the pod spoke. Where the port is still served, the client must be free to start again.
+ */
+function endingOf(flow: Flow, suspect: Suspect, now: FlowJudge): Ending {
+  const wouldRevive = flow.dnat && !flow.masqueraded && flow.backendPort === flow.port;
+  return wouldRevive && isVacated(flow, suspect, now) ? 'sever' : 'delete';
 }
 
-export interface Deletion {
+function isVacated(flow: Flow, suspect: Suspect, now: FlowJudge): boolean {
+  if (suspect.cause === 'external') return now.isShutOut(flow);
+  return (now.decisionOn(flow.protocol, flow.port)?.state ?? 'closed') === 'closed';
+}
+
+export interface Removal {
+  readonly how: Ending;
   readonly filter: FlowFilter;
-  /** One of its flows, to judge again just before deleting. */
+  /** One of its flows, to judge again just before acting. */
   readonly sample: Flow;
   readonly suspect: Suspect;
   readonly urgent: boolean;
 }
 
-/** Sorts one listing of conntrack into deletions, holding one flow per port and backend. */
+/** Sorts one listing of conntrack into removals, holding one flow per port and backend. */
 export class Harvest {
   readonly #single = new Map<number, Suspect[]>();
   readonly #ranges: Suspect[] = [];
   readonly #now: FlowJudge;
-  readonly #doomed = new Map<string, Omit<Deletion, 'filter'>>();
-  readonly #spared = new Set<string>();
+  readonly #doomed = new Map<string, Omit<Removal, 'filter'>>();
+  /** The filters that would match a flow that must not end in that way. */
+  readonly #unsafe: Readonly<Record<Ending, Set<string>>> = { delete: new Set(), sever: new Set() };
 
   constructor(suspects: Iterable<Suspect>, now: FlowJudge) {
     this.#now = now;
@@ -104,39 +117,50 @@ export class Harvest {
 
   visit(flow: Flow): void {
     const inRange = this.#ranges.filter(({ ports }) => ports.protocol === flow.protocol && contains(ports, flow.port));
-    const suspects = [...(this.#single.get(portKey(flow.protocol, flow.port)) ?? []), ...inRange];
+    const suspects = this.#single.get(portKey(flow.protocol, flow.port))?.concat(inRange) ?? inRange;
     for (const suspect of suspects) {
       const verdict = judge(flow, suspect, this.#now);
       if (verdict === 'keep') continue;
-      this.#doomed.set(nameOf(exactly(flow)), { sample: flow, suspect, urgent: verdict === 'stale' });
+      const how = endingOf(flow, suspect, this.#now);
+      if (how === 'sever') this.#spare(flow, 'delete', true);
+      if (how === 'delete' || !flow.severed)
+        this.#doomed.set(`${how} ${nameOf(exactly(flow))}`, {
+          how,
+          sample: flow,
+          suspect,
+          urgent: verdict === 'stale',
+        });
       return;
     }
-    if (suspects.length > 0) this.#spared.add(nameOf(exactly(flow)));
-    if (suspects.length > 0 && flow.dnat) this.#spared.add(nameOf(byPort(flow)));
-    if (this.#ranges.length > 0 && flow.dnat) this.#spared.add(nameOf(byBackend(flow)));
+    this.#spare(flow, 'delete', suspects.length > 0);
+    if (!flow.severed) this.#spare(flow, 'sever', suspects.length > 0);
   }
 
   /** Urgent ones first. */
-  deletions(): Deletion[] {
-    const deletions = new Map<string, Deletion>();
+  removals(): Removal[] {
+    const removals = new Map<string, Removal>();
     for (const doomed of this.#doomed.values()) {
-      const { sample, suspect } = doomed;
-      const wider: FlowFilter[] = [];
-      // Flows may start after the listing, so a wider filter is safe only where none of them could be right.
-      const decision = this.#now.decisionOn(sample.protocol, sample.port);
-      const vacated = decision === undefined || decision.state === 'closed';
-      if (sample.dnat && suspect.ports.first !== suspect.ports.last) wider.push(byBackend(sample));
-      else if (
-        sample.dnat &&
-        vacated &&
-        suspect.cause !== 'external' &&
-        !('podAddresses' in suspect && suspect.podAddresses)
-      )
-        wider.push(byPort(sample));
-      const filter = [...wider, exactly(sample)].find((filter) => !this.#spared.has(nameOf(filter)));
-      if (filter !== undefined) deletions.set(nameOf(filter), { ...doomed, filter });
+      const filter = [...this.#widerFilters(doomed), exactly(doomed.sample)].find(
+        (one) => !this.#unsafe[doomed.how].has(nameOf(one)),
+      );
+      if (filter !== undefined) removals.set(`${doomed.how} ${nameOf(filter)}`, { ...doomed, filter });
     }
-    return [...deletions.values()].sort((a, b) => Number(b.urgent) - Number(a.urgent));
+    return [...removals.values()].sort((a, b) => Number(b.urgent) - Number(a.urgent));
+  }
+
+  /** Flows may start after the listing, so a whole port or backend is taken only where we send no new ones. */
+  #widerFilters({ how, sample, suspect }: Omit<Removal, 'filter'>): FlowFilter[] {
+    if (!sample.dnat) return [];
+    if (suspect.ports.first !== suspect.ports.last) return this.#now.isInUse(sample) ? [] : [byBackend(sample)];
+    const shared = suspect.cause === 'external' || (suspect.cause === 'withdrawn' && suspect.podAddresses);
+    return how === 'delete' && !shared && isVacated(sample, suspect, this.#now) ? [byPort(sample)] : [];
+  }
+
+  #spare(flow: Flow, from: Ending, onSuspectPort: boolean): void {
+    const unsafe = this.#unsafe[from];
+    if (onSuspectPort) unsafe.add(nameOf(exactly(flow)));
+    if (onSuspectPort && flow.dnat) unsafe.add(nameOf(byPort(flow)));
+    if (this.#ranges.length > 0 && flow.dnat) unsafe.add(nameOf(byBackend(flow)));
   }
 }
 

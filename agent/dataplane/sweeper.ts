@@ -1,8 +1,8 @@
 import { Backoff, Bell, sleep } from '../async.ts';
 import { describeOwner } from '../policy/objects.ts';
 import { formatPorts } from '../policy/ports.ts';
-import { deleteFlows, listFlows } from './conntrack.ts';
-import { type Deletion, type FlowJudge, Harvest, judge, type Suspect } from './stale-flows.ts';
+import { endFlows, listFlows } from './conntrack.ts';
+import { type FlowJudge, Harvest, judge, type Removal, type Suspect } from './stale-flows.ts';
 
 export interface SweepListener {
   swept(): void;
@@ -53,12 +53,12 @@ export class Sweeper {
   }
 
   async #sweep(suspects: readonly Suspect[], signal: AbortSignal): Promise<void> {
-    const deletions = await findStale(suspects, this.#judge(), signal);
-    for (const [index, { filter, sample, suspect, urgent }] of deletions.entries()) {
+    const removals = await findStale(suspects, this.#judge(), signal);
+    for (const [index, { how, filter, sample, suspect, urgent }] of removals.entries()) {
       // Housekeeping after a pool move can take minutes, and must not hold up newer, urgent work.
       if (!urgent && index > 0 && this.#pending.size > 0)
-        return this.suspect(deletions.slice(index).map((left) => left.suspect));
-      if (judge(sample, suspect, this.#judge()) !== 'keep') await deleteFlows(filter, signal);
+        return this.suspect(removals.slice(index).map((left) => left.suspect));
+      if (judge(sample, suspect, this.#judge()) !== 'keep') await endFlows(how, filter, signal);
     }
   }
 }
@@ -66,14 +66,14 @@ export class Sweeper {
 /** For a command that then exits. */
 export async function sweepOnce(suspects: readonly Suspect[], now: FlowJudge): Promise<void> {
   if (suspects.length === 0) return;
-  for (const { filter } of await findStale(suspects, now)) await deleteFlows(filter);
+  for (const { how, filter } of await findStale(suspects, now)) await endFlows(how, filter);
 }
 
-async function findStale(suspects: readonly Suspect[], now: FlowJudge, signal?: AbortSignal): Promise<Deletion[]> {
+async function findStale(suspects: readonly Suspect[], now: FlowJudge, signal?: AbortSignal): Promise<Removal[]> {
   const protocols = new Set(suspects.map(({ ports }) => ports.protocol));
   const harvest = new Harvest(suspects, now);
   await listFlows(protocols.size === 1 ? [...protocols][0] : undefined, (flow) => harvest.visit(flow), signal);
-  return harvest.deletions();
+  return harvest.removals();
 }
 
 function nameOf(suspect: Suspect): string {

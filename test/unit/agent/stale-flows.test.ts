@@ -21,11 +21,14 @@ function filtersFor(suspect, decision, flows) {
     isLocal: (address) => address === NODE,
     isShutOut: () => false,
     captures: () => true,
+    isInUse: ({ backend }) => backend === '10.0.0.1',
     isBackend: (_decision, { backend }) => backend === '10.0.0.1',
   };
   const harvest = new Harvest([suspect], judge);
   for (const one of flows) harvest.visit(one);
-  return harvest.deletions().map(({ filter }) => Object.values(filter).join(' '));
+  return harvest
+    .removals()
+    .map(({ how, filter }) => [...(how === 'sever' ? [how] : []), ...Object.values(filter)].join(' '));
 }
 
 test("closing takes one deletion per port, and spares other hosts' and host processes' flows", () => {
@@ -40,12 +43,13 @@ test("closing takes one deletion per port, and spares other hosts' and host proc
   expect(filtersFor(suspect, { state: 'closed' }, [...bystanders, ...served])).toEqual([`tcp ${NODE} 30080`]);
 });
 
-test('a flow that the pod could revive stays tracked, so that the rule keeps cutting it', () => {
+test('a flow that the pod could revive is severed instead of deleted', () => {
   const flows = [
     flow('udp', `${NODE}:30053`, '10.0.0.1:30053', '198.51.100.7'),
     flow('udp', `${NODE}:30053`, '10.0.0.2:53'),
   ];
   expect(filtersFor({ ports: ports('udp', 30053), cause: 'arrived' }, { state: 'closed' }, flows)).toEqual([
+    `sever udp ${NODE} 30053 10.0.0.1 30053`,
     `udp ${NODE} 30053 10.0.0.2 53`,
   ]);
 });
@@ -58,6 +62,15 @@ test('a backend that leaves a range costs one deletion, however many ports it ha
   expect(filtersFor(suspect, { state: 'forwarded' }, flows)).toEqual([`udp ${NODE} 10.0.0.2`]);
   const elsewhere = flow('udp', `${NODE}:30053`, '10.0.0.2:53');
   expect(filtersFor(suspect, { state: 'forwarded' }, [...flows, elsewhere])).toHaveLength(3);
+});
+
+test('a range that shrinks loses its flows one by one, since its backend is getting new ones', () => {
+  const flows = [100, 101].map((port) => flow('udp', `${NODE}:${port}`, `10.0.0.1:${port}`));
+  const suspect = { ports: ports('udp', 100, 200), cause: 'withdrawn', owner };
+  expect(filtersFor(suspect, undefined, flows)).toEqual([
+    `udp ${NODE} 100 10.0.0.1 100`,
+    `udp ${NODE} 101 10.0.0.1 101`,
+  ]);
 });
 
 test("a pod's port going away leaves kube-proxy's flows on that number alone", () => {

@@ -45,7 +45,8 @@ test('a stronger claim moves a port, and a weaker one does not', () => {
 
 test("with the leases lost, the agent's own annotation beats an older forged one", () => {
   const owners = [
-    publishing('forger', { created: '2020' }, 63002), publishing('copier', { created: '2021', publishedAt: '2026-04' }, 63002),
+    publishing('forger', { created: '2020' }, 63002),
+    publishing('copier', { created: '2021', publishedAt: '2026-04' }, 63002),
     publishing('owner', { publishedAt: '2026-03' }, 63002),
   ];
   expect(given(decideFor(owners))).toEqual({ owner: 63002, forger: 63000, copier: 63001 });
