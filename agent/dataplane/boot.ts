@@ -3,7 +3,9 @@
 import type { Outcome } from '../policy/decisions.ts';
 import { familyOf, type Node } from '../policy/objects.ts';
 import { formatSpan, type Ports, PROTOCOLS } from '../policy/ports.ts';
-import { type Chain, CLOSING_PRIORITY, IP, type ProgramSettings, REFUSE, RELEASE } from './program.ts';
+import type { ProgramSettings } from './program.ts';
+import { CLOSING_PRIORITY, REFUSE, RELEASE } from './rules/closing.ts';
+import { type Chain, IP } from './rules/phrases.ts';
 import { TABLE_NAME } from './schema.ts';
 import { chainsText } from './transaction.ts';
 

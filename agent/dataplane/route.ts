@@ -4,7 +4,7 @@ import type { Forwarded, ServiceTarget } from '../policy/decisions.ts';
 import { compareText, type Family, keyOf, type Service } from '../policy/objects.ts';
 import { formatSpan } from '../policy/ports.ts';
 import { keepPlaces, type StableNumbers } from './numbering.ts';
-import { AFFINITY_KEY, GROUP_BITS } from './program.ts';
+import { AFFINITY_KEY, GROUP_BITS } from './rules/affinity.ts';
 import { BY_FAMILY, choiceText, type Element, EXTRA_CHAINS, element, GROUPS, markText, portText } from './schema.ts';
 
 /** Kubernetes's default for ClientIP affinity. */

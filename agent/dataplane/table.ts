@@ -4,7 +4,8 @@ import { FAMILIES } from '../policy/objects.ts';
 import { run, ToolError } from './exec.ts';
 import { type Listing, parseListing } from './listing.ts';
 import { applyJson, applyText, timeoutFor } from './nft.ts';
-import { type Chain, type ProgramSettings, program } from './program.ts';
+import { type ProgramSettings, program } from './program.ts';
+import type { Chain } from './rules/phrases.ts';
 import {
   ALL_PROTOCOLS,
   ATTEMPTS,

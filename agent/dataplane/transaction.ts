@@ -1,5 +1,5 @@
 // What is sent to nft, as plain data: JSON for a difference, text for a whole table.
-import type { Chain } from './program.ts';
+import type { Chain } from './rules/phrases.ts';
 import { ALL_PROTOCOLS, type Element, EXTRA_CHAINS, GUARD, type NftSet, SETS, TABLE, TABLE_NAME } from './schema.ts';
 import type { Delta } from './tracker.ts';
 
