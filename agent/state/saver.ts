@@ -9,7 +9,7 @@ import { encode, type SavedState, type Snapshot } from './snapshot.ts';
 
 /** These are SD cards: at most one write a second for decisions, and far fewer for endpoints. */
 const MIN_GAP_MS = 1000;
-const ENDPOINT_DELAY_MS = 10 * 60_000;
+const MAX_ENDPOINT_DELAY_MS = 10 * 60_000;
 /** Lets the sync's first packets through before the processor turns to saving. */
 const SETTLE_MS = 100;
 
@@ -32,6 +32,7 @@ export class Saver {
   readonly #bell = new Bell();
   #due = Number.POSITIVE_INFINITY;
   #onDisk: Snapshot | undefined;
+  #decidedAt = 0;
   #failing = false;
 
   constructor(context: SaverContext, loaded: Snapshot | undefined) {
@@ -44,7 +45,10 @@ export class Saver {
   }
 
   changed(what: 'decisions' | 'endpoints'): void {
-    this.#schedule(what === 'decisions' ? SETTLE_MS : ENDPOINT_DELAY_MS);
+    if (what === 'decisions') this.#decidedAt = performance.now();
+    // A new Service's endpoints follow it closely, and are worth having. Churn long afterwards can wait.
+    const sinceDecision = performance.now() - this.#decidedAt;
+    this.#schedule(sinceDecision < MIN_GAP_MS ? SETTLE_MS : Math.min(9 * sinceDecision, MAX_ENDPOINT_DELAY_MS));
   }
 
   async run(signal: AbortSignal): Promise<void> {
