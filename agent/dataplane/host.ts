@@ -1,6 +1,6 @@
 // Facts about this node that no API object holds. /proc/net follows our network namespace; /sys may not.
 import { readFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { open } from 'node:fs/promises';
 import { endianness } from 'node:os';
 import { addressesIn } from '../ip.ts';
 import { onePort, type Ports, type Protocol, portKey } from '../policy/ports.ts';
@@ -40,27 +40,38 @@ export async function ipvsAddresses(): Promise<string[]> {
 
 /** The ports that host processes listen on, apart from those bound to loopback only. */
 export async function hostListeners(): Promise<Ports[]> {
-  // A file is missing where the kernel lacks the protocol or the family.
-  const rows = async (file: string): Promise<string[][]> =>
-    (await readFile(`/proc/net/${file}`, 'utf8').catch(() => ''))
-      .split('\n')
-      .slice(1, -1)
-      .map((line) => line.trim().split(/\s+/, 12));
   const found = new Map<number, Ports>();
   const add = (protocol: Protocol, port: number): unknown =>
     port > 0 && found.set(portKey(protocol, port), onePort(protocol, port));
 
   for (const protocol of ['tcp', 'udp'] as const) {
-    for (const [, local = '', remote = '', state] of [...(await rows(protocol)), ...(await rows(`${protocol}6`))]) {
-      const [address = '', port = ''] = local.split(':');
-      const listening = protocol === 'tcp' ? state === TCP_LISTEN : remote.endsWith(':0000');
-      if (listening && !isLoopbackHex(address)) add(protocol, Number.parseInt(port, 16));
+    for (const file of [protocol, `${protocol}6`]) {
+      for await (const [, local = '', remote = '', state] of rowsOf(file)) {
+        // TCP listeners come first, and the rest can be a hundred thousand connections.
+        if (protocol === 'tcp' && state !== TCP_LISTEN) break;
+        const [address = '', port = ''] = local.split(':');
+        if (remote.endsWith(':0000') && !isLoopbackHex(address)) add(protocol, Number.parseInt(port, 16));
+      }
     }
   }
-  for (const row of await rows('sctp/eps')) {
+  for await (const row of rowsOf('sctp/eps')) {
     if (row.slice(8).some((address) => !/^(127\.|(0000:){7}0001$)/.test(address))) add('sctp', Number(row[5]));
   }
   return [...found].sort(([a], [b]) => a - b).map(([, ports]) => ports);
+}
+
+/** The fields of each line below the heading. A file is missing where the kernel lacks the protocol or the family. */
+async function* rowsOf(name: string): AsyncGenerator<string[]> {
+  const file = await open(`/proc/net/${name}`).catch(() => undefined);
+  try {
+    let heading = true;
+    for await (const line of file?.readLines({ autoClose: false }) ?? []) {
+      if (!heading) yield line.trim().split(/\s+/);
+      heading = false;
+    }
+  } finally {
+    await file?.close();
+  }
 }
 
 /** The kernel prints an address as 32-bit words in host byte order. */
