@@ -9,6 +9,7 @@ import { ClusterStore } from './cluster/store.ts';
 import { Dataplane } from './dataplane/dataplane.ts';
 import { watchForDrift } from './dataplane/drift.ts';
 import { probeFeatures } from './dataplane/features.ts';
+import { hostListeners } from './dataplane/host.ts';
 import { HostWatcher } from './dataplane/host-watcher.ts';
 import { Fatal } from './errors.ts';
 import { ModeSwitch } from './mode.ts';
@@ -104,10 +105,10 @@ async function assemble(
     wake,
   });
   const { snapshot } = memory;
-  if (snapshot !== undefined) {
+  planner.leases = snapshot?.state.leases;
+  if (snapshot?.state.enforcing && snapshot.state.bootId === memory.bootId) {
     const { node, leases } = snapshot.state;
-    planner.leases = leases;
-    dataplane.recall(decide(planner.claims(), { node, settings, listeners: [], leases }).decisions);
+    dataplane.recall(decide(planner.claims(), { node, settings, listeners: await hostListeners(), leases }).decisions);
   }
   const reporter = new Reporter({ settings, log, metrics, writer, snapshotTime: snapshot?.savedAt });
   const saver = new Saver(

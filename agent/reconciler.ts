@@ -96,7 +96,7 @@ export class Reconciler {
       return this.#mode === 'off' ? { boot: undefined } : undefined;
     const outcome = planner.desired?.outcome;
     const boot = outcome && this.#mode === 'enforce' ? bootRuleset(outcome, node, this.program.closed) : undefined;
-    return { state: memory.capture(node, source, outcome, planner.leases), boot };
+    return { state: memory.capture(node, source, outcome, planner.leases, this.#mode === 'enforce'), boot };
   }
 
   async #turn(): Promise<void> {
@@ -126,14 +126,13 @@ export class Reconciler {
   async #sync(node: Node, mode: Mode): Promise<void> {
     const { source, planner, dataplane, reporter, saver } = this.#parts;
     const started = performance.now();
-    const plan = await planner.plan(node);
-    const { desired, rerouted, decided, since } = plan;
+    const { desired, rerouted, decided, since } = await planner.plan(node);
     const settings = this.program;
     this.#tellOfIpvs(settings);
     const guard = mode !== 'enforce' || !desired.outcome.guard ? 'off' : source.refused ? 'lapse' : 'hold';
     const sync = await dataplane.sync({ settings, desired, rerouted, guard, fromSnapshot: !this.#live });
 
-    if (sync !== undefined) reporter.synced(sync, started, this.ready ? since : undefined);
+    if (sync !== undefined) reporter.synced(sync, started, mode === this.#mode ? since : undefined);
     // A full sync may follow a failed one, whose plan nobody has heard of.
     if (decided || sync?.kind === 'full' || mode !== this.#mode) {
       this.#mode = mode;

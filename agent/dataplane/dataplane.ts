@@ -74,6 +74,7 @@ export class Dataplane {
   #owed: Suspect[] = [];
   #judge: FlowJudge | undefined;
   #turn: Promise<unknown> = Promise.resolve();
+  /** Aborted by the next write, which outdates any listing in progress. */
   #inspection: AbortController | undefined;
 
   constructor(context: DataplaneContext) {
@@ -143,6 +144,11 @@ export class Dataplane {
     return this.#isIntact(new Table(settings, new Tracker(), this.#context.identity));
   }
 
+  async collectAttempts(): Promise<void> {
+    // Losing a few counts must not hold up a repair.
+    await this.attempts.collect().catch(() => {});
+  }
+
   /** Makes the next sync a full one. */
   doubt(): void {
     if (this.#state === 'loaded' || this.#state === 'adopted') this.#state = 'doubted';
@@ -159,9 +165,9 @@ export class Dataplane {
     if (depth === 'stamp') return (await look()) && this.#inTurn(look);
 
     // A listing gives way to a sync. But nft starts it over on every write, so the second try makes syncs wait.
-    const inspection = new AbortController();
-    await this.#inTurn(async () => {
-      this.#inspection = inspection;
+    const inspection = await this.#inTurn(async () => {
+      this.#inspection ??= new AbortController();
+      return this.#inspection;
     });
     const drift = await look(inspection.signal).catch((error) =>
       inspection.signal.aborted ? undefined : Promise.reject(error),
@@ -226,6 +232,7 @@ export class Dataplane {
 
   async #write<T>(kind: Sync['kind'], write: () => Promise<T>): Promise<T> {
     this.#inspection?.abort();
+    this.#inspection = undefined;
     try {
       return await write();
     } catch (error) {
@@ -251,11 +258,6 @@ export class Dataplane {
     this.#judge ??=
       current?.settings.observe === false ? enforcingJudge(current.desired, current.ruleset.tracker) : absentJudge();
     return this.#judge;
-  }
-
-  async collectAttempts(): Promise<void> {
-    // Losing a few counts must not hold up a repair.
-    await this.attempts.collect().catch(() => {});
   }
 
   async #isStamped(table: Table): Promise<boolean> {

@@ -55,7 +55,13 @@ export class Memory {
   }
 
   /** In a fixed order and without bystanders, so that the same cluster always gives the same state. */
-  capture(node: Node, source: Source, outcome: Outcome | undefined, leases: Leases | undefined): SavedState {
+  capture(
+    node: Node,
+    source: Source,
+    outcome: Outcome | undefined,
+    leases: Leases | undefined,
+    enforcing: boolean,
+  ): SavedState {
     const store = this.#store;
     const forwarded = new Set<Service>();
     let poolScoped = false;
@@ -77,6 +83,7 @@ export class Memory {
       (pods.length === 0 || source.hasRead('pods')) && (slices.length === 0 || source.hasRead('endpointslices'));
     return {
       bootId: this.bootId,
+      enforcing,
       addressesBootId: (!confirmed && this.#snapshot?.state.addressesBootId) || this.bootId,
       node,
       services: [...store.services.values()].sort(oldestFirst),

@@ -19,6 +19,8 @@ export interface SavedState {
   readonly bootId: string;
   /** The boot in which the API server last confirmed the addresses in `pods` and `slices`. */
   readonly addressesBootId: string;
+  /** The table was forwarding, so flows of this boot may depend on these records. */
+  readonly enforcing: boolean;
   readonly node: Node;
   readonly services: readonly Service[];
   /** Those that claim a port. */
