@@ -25,6 +25,7 @@ export type FlowFilter = Pick<Flow, 'protocol' | 'address'> & Partial<Pick<Flow,
 export type Ending = 'delete' | 'sever';
 
 const TIMEOUT_MS = 20_000;
+const MAX_PASSES = 20;
 const SEVERED = ` mark=${SEVERED_MARK} `;
 const LINE = /^(\w+) .*?src=(\S+) dst=(\S+) sport=\d+ dport=(\d+) .*?src=(\S+) dst=(\S+) sport=(\d+)/;
 
@@ -81,11 +82,15 @@ export async function endFlows(
   if (port !== undefined) args.push('--orig-port-dst', `${port}`);
   args.push(...(backend === undefined ? ['--dst-nat'] : ['--reply-src', backend]));
   if (backendPort !== undefined) args.push('--reply-port-src', `${backendPort}`);
-  try {
-    await run('conntrack', args, { onLine: () => {}, signal, timeoutMs: TIMEOUT_MS, background: true });
-  } catch (error) {
-    // conntrack fails when the flows have ended by themselves.
-    if (!(error instanceof ToolError && /\b0 flow entries|such conntrack doesn't exist/.test(error.stderr)))
-      throw error;
+  for (let pass = 1; ; pass++) {
+    try {
+      await run('conntrack', args, { onLine: () => {}, signal, timeoutMs: TIMEOUT_MS, background: true });
+      return;
+    } catch (error) {
+      const said = error instanceof ToolError ? error.stderr : '';
+      if (/\b0 flow entries/.test(said)) return;
+      // conntrack gives up at the first flow that ends by itself before its turn, and leaves the rest.
+      if (!said.includes("such conntrack doesn't exist") || pass === MAX_PASSES) throw error;
+    }
   }
 }
