@@ -5,7 +5,7 @@ import { bar1Web, client, cluster, crowd, foo2Web, one, solo, two } from './sett
 
 function sticky(port, timeoutSeconds = 10800, spec = {}) {
   const affinity = { sessionAffinity: 'ClientIP', sessionAffinityConfig: { clientIP: { timeoutSeconds } } };
-  return service('sticky', { ports: tcpAndUdp(port), spec: { ...affinity, ...spec } });
+  return service(`sticky-${port}`, { ports: tcpAndUdp(port), spec: { ...affinity, ...spec } });
 }
 
 /** The backend that each of 20 clients reaches in each family, with a new connection. */

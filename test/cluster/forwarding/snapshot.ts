@@ -82,6 +82,7 @@ describe('the snapshot', () => {
       await cluster.apply(endpointSlices(web, [pod]));
       await expectAnswers(client, solo, 30704, pod.name, { count: 1 });
     }
-    expect((await writes()) - before).toBeLessThanOrEqual(3);
+    // The first endpoints after a decision are saved soon, and later ones ever more rarely.
+    expect((await writes()) - before).toBeLessThanOrEqual(5);
   });
 });

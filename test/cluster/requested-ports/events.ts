@@ -21,21 +21,23 @@ describe('Events', () => {
   test('a problem in listen is one Event for the whole cluster, and a metric on each node', async () => {
     const nodes = [foo1, foo2, bar1];
     const object = await untilReported(nodes, () => expose(shop, 30300, { [LISTEN]: 'foo, -foo, bar' }));
-    expect(await eventsOn(cluster, object)).toMatchObject([
-      {
-        type: 'Warning',
-        source: { component: 'poolport' },
-        involvedObject: { kind: 'Service', name: 'shop' },
-        message: expect.stringContaining(LISTEN),
-      },
-    ]);
+    await expect
+      .poll(() => eventsOn(cluster, object))
+      .toMatchObject([
+        {
+          type: 'Warning',
+          source: { component: 'poolport' },
+          involvedObject: { kind: 'Service', name: 'shop' },
+          message: expect.stringContaining(LISTEN),
+        },
+      ]);
     for (const { agent } of nodes) expect(await agent.metric('poolport_annotation_problems')).toBe(1);
   });
 
   test('a refusal is one Event for each pool, and restarts add none', async () => {
     const object = await untilReported([foo1, foo2, bar1], () => expose(shop, 30301, { [PORTS]: 'tcp-80=22' }));
     const expected = [expect.stringContaining('pool bar'), expect.stringContaining('pool foo')];
-    expect(await messagesOn(object)).toEqual(expected);
+    await expect.poll(() => messagesOn(object)).toEqual(expected);
 
     await untilReported([foo2], () => foo2.agent.restart());
     expect(await messagesOn(object)).toEqual(expected);
@@ -51,6 +53,7 @@ describe('Events', () => {
 
   test('an ageing Event is renewed while its problem lasts', async () => {
     const object = await untilReported([foo1, foo2, bar1], () => expose(shop, 30306, { [PORTS]: 'oops=1' }));
+    await expectWarning(cluster, object, 'InvalidAnnotation', 'oops');
     const [event] = await eventsOn(cluster, object);
     const lastTimestamp = new Date(Date.now() - 45 * 60_000).toISOString();
     await cluster.api.patch({ ...event, apiVersion: 'v1', kind: 'Event' }, { lastTimestamp });
