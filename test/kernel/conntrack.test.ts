@@ -1,3 +1,4 @@
+import { writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { expect, test } from 'vitest';
 import { endFlows, listFlows } from '../../agent/dataplane/conntrack.ts';
@@ -10,7 +11,8 @@ async function track(count) {
     (_, index) =>
       `-I -t 600 -p udp -s 192.0.2.200 -d 192.0.2.10 --sport ${10000 + index} --dport 30053 -r 10.244.0.5 -q 192.0.2.200 --reply-port-src 53 --reply-port-dst ${10000 + index}\n`,
   );
-  await execa('conntrack', ['--load-file', '-'], { input: lines.join('') });
+  writeFileSync('/run/flows', lines.join(''));
+  await execa('conntrack', ['--load-file', '/run/flows']);
 }
 
 async function tracked() {
