@@ -20,8 +20,8 @@ export async function ensureTools(names: readonly ToolName[], { install }: { ins
   const fromDebian = missing.map(toolNamed).filter((tool) => 'debian' in tool);
   if (fromDebian.length > 0) {
     if (!install || process.getuid?.() !== 0 || !isOnPath('apt-get')) {
-      const names = missing.filter((name) => 'debian' in TOOLS[name]).join(', ');
-      throw new Fatal(`missing ${names}. On Debian or Ubuntu, run:\n  ${debianCommand(fromDebian)}`);
+      const programs = missing.filter((name) => 'debian' in TOOLS[name]).join(', ');
+      throw new Fatal(`missing ${programs}. On Debian or Ubuntu, run:\n  ${debianCommand(fromDebian)}`);
     }
     await installDebian(fromDebian);
   }
