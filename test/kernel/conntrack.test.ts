@@ -1,6 +1,6 @@
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { endFlows, listFlows } from '../../agent/dataplane/conntrack.ts';
 
 const filter = { protocol: 'udp', address: '192.0.2.10', port: 30053, backend: '10.244.0.5', backendPort: 53 };
@@ -21,17 +21,21 @@ async function tracked() {
   return flows;
 }
 
-test('every matching flow is deleted, though others end meanwhile', async () => {
-  await track(4000);
-  expect(await tracked()).toHaveLength(4000);
-  // A rival takes flows from under the deletion's feet, as expiry does on a busy port.
-  const rival = execa('conntrack', ['-D', '-p', 'udp', '--orig-dst', '192.0.2.10'], {
-    reject: false,
-    stdout: 'ignore',
-  });
+// The real race, an entry that expires between conntrack's dump and its delete, cannot be had on demand.
+const GIVES_UP_ONCE = `#!/bin/sh
+rm "$0"
+echo "conntrack v1.4.7 (conntrack-tools): Operation failed: such conntrack doesn't exist" >&2
+exit 1
+`;
+
+test('a deletion that conntrack gives up on is finished', async () => {
+  await track(3);
+  expect(await tracked()).toHaveLength(3);
+  mkdirSync('/run/faulty');
+  writeFileSync('/run/faulty/conntrack', GIVES_UP_ONCE, { mode: 0o755 });
+  vi.stubEnv('PATH', `/run/faulty:${process.env.PATH}`);
   await endFlows('delete', filter);
-  expect(await tracked()).toEqual([]);
-  await rival;
+  expect([readdirSync('/run/faulty'), await tracked()]).toEqual([[], []]);
 });
 
 test('severing marks flows and keeps them, and finding none is no failure', async () => {
