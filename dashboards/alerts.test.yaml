@@ -50,24 +50,6 @@ tests:
               summary: bad cannot read the cluster, and serves what it last knew.
               runbook: docs/runbook.md#poolportoffline
 
-  - name: one broken watch fires, an offline node does not
-    interval: 1m
-    input_series:
-      - { series: 'poolport_watch_up{instance="bad", resource="pods"}', values: 0x30 }
-      - { series: 'poolport_watch_up{instance="bad", resource="services"}', values: 1x30 }
-      - { series: 'poolport_offline{instance="bad"}', values: 0x30 }
-      - { series: 'poolport_watch_up{instance="offline", resource="pods"}', values: 0x30 }
-      - { series: 'poolport_offline{instance="offline"}', values: 1x30 }
-    alert_rule_test:
-      - { alertname: PoolportWatchDown, eval_time: 10m, exp_alerts: [] }
-      - alertname: PoolportWatchDown
-        eval_time: 20m
-        exp_alerts:
-          - exp_labels: { severity: warning, instance: bad, resource: pods }
-            exp_annotations:
-              summary: bad reaches the cluster, but cannot watch pods.
-              runbook: docs/runbook.md#poolportwatchdown
-
   - name: a slow node fires, a quick one does not
     interval: 1m
     input_series:

@@ -33,15 +33,6 @@ groups:
           summary: "{{ $labels.instance }} cannot read the cluster, and serves what it last knew."
           runbook: docs/runbook.md#poolportoffline
 
-      - alert: PoolportWatchDown
-        expr: poolport_watch_up == 0 unless ignoring (resource) poolport_offline == 1
-        for: 15m
-        labels:
-          severity: warning
-        annotations:
-          summary: "{{ $labels.instance }} reaches the cluster, but cannot watch {{ $labels.resource }}."
-          runbook: docs/runbook.md#poolportwatchdown
-
       - alert: PoolportSlowSyncs
         expr: histogram_quantile(0.9, rate(poolport_event_to_kernel_seconds_bucket[10m])) > 2
         for: 15m
