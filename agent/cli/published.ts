@@ -27,7 +27,7 @@ export function publishedCommand(): Command {
         ['Where each replica answers', 'poolport published --selector app=web --port http'],
         [
           'Keep HAProxy current',
-          "poolport published -l app=web --port http -o haproxy --backend web --watch \\\n    --file /etc/haproxy/conf.d/web.cfg --reload 'systemctl reload haproxy'",
+          "poolport published -l app=web --port http -o haproxy --backend web --watch \\\n    --file /etc/haproxy/conf.d/web.cfg --reload 'systemctl reload haproxy && sleep 2'",
         ],
       ),
     )
