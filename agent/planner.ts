@@ -9,7 +9,7 @@ import { AddressBook } from './policy/addresses.ts';
 import { backends, type Surroundings } from './policy/backends.ts';
 import { type Claims, type PodClaims, podClaims, type ServiceClaims, serviceClaims } from './policy/claims.ts';
 import { decide } from './policy/decide.ts';
-import type { Leases } from './policy/decisions.ts';
+import type { Leases, Outcome } from './policy/decisions.ts';
 import { listening, poolOf } from './policy/listening.ts';
 import { keyOf, type Node, type Pod, type Service } from './policy/objects.ts';
 import type { Settings } from './settings.ts';
@@ -71,10 +71,12 @@ export class Planner {
     });
   }
 
-  async plan(node: Node): Promise<Plan> {
+  async plan(known: Node): Promise<Plan> {
     const { settings, store, host } = this.#context;
     const last = this.#last;
     const changes = store.takeChanges();
+    // Read together with the changes, which may be newer than the caller's copy.
+    const node = store.node ?? known;
     const stale = `${this.#isStale('pods')} ${this.#isStale('endpointslices')}`;
     const restored = stale !== last?.stale;
     if (last && !restored && !changes.claims && !changes.surroundings && host.facts === last.facts) {
@@ -94,15 +96,7 @@ export class Planner {
     const { facts } = host;
     const outcome = decide(claims, { node, settings, listeners: facts.listeners, leases: this.leases });
     this.leases = outcome.leases;
-    const around = this.#surroundings(node, outcome.pool, facts);
-    const podAddresses = new AddressBook(facts.sandboxes, this.#isStale('pods'));
-    const desired: Desired = {
-      outcome,
-      pods: claims.pods.map(({ pod }) => pod),
-      addresses: this.#addresses(node, claims, facts),
-      backendsOf: (target, family) => backends(target, family, store.slicesOf(keyOf(target.service)), around),
-      addressesOf: (pod) => podAddresses.ofLocalPod(pod, pod.addresses),
-    };
+    const desired = this.#desire(outcome, node, claims, facts);
     this.#last = { desired, facts, stale, yielding };
     if (facts.sandboxes !== last?.facts.sandboxes) this.#addLocalBackends(changes);
     return {
@@ -110,6 +104,20 @@ export class Planner {
       rerouted: restored || changes.surroundings ? 'all' : changes.slicesOf,
       decided: true,
       since: changes.since,
+    };
+  }
+
+  /** Apart from `plan`, whose variables these closures would keep alive, and through `last` every earlier plan. */
+  #desire(outcome: Outcome, node: Node, claims: Claims, facts: HostFacts): Desired {
+    const { store } = this.#context;
+    const around = this.#surroundings(node, outcome.pool, facts);
+    const podAddresses = new AddressBook(facts.sandboxes, this.#isStale('pods'));
+    return {
+      outcome,
+      pods: claims.pods.map(({ pod }) => pod),
+      addresses: this.#addresses(node, claims, facts),
+      backendsOf: (target, family) => backends(target, family, store.slicesOf(keyOf(target.service)), around),
+      addressesOf: (pod) => podAddresses.ofLocalPod(pod, pod.addresses),
     };
   }
 

@@ -1,5 +1,7 @@
 // The planner and the dataplane against the real kernel, with generated clusters.
 import { execFileSync } from 'node:child_process';
+import { setFlagsFromString } from 'node:v8';
+import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
@@ -158,4 +160,24 @@ test('with ten Services the table lists in under 50 KB', async () => {
   await newAgent(store, { serve: 'all' }).sync();
   expect(listTable()).toContain('10.1.0.5');
   expect(listTable().length).toBeLessThan(50_000);
+});
+
+test('nothing keeps an old plan alive', async () => {
+  const store = newStore();
+  const agent = newAgent(store, { serve: 'all' });
+  const plans = [];
+  for (let port = 30000; port < 30010; port++) {
+    store.services.set('default/web', serviceRecord('web', {}, { nodePort: port }));
+    await agent.sync();
+    plans.push(new WeakRef(agent.planner.desired.outcome));
+  }
+  setFlagsFromString('--expose-gc');
+  const collectGarbage = runInNewContext('gc');
+  const survivors = () => {
+    collectGarbage();
+    return plans.filter((plan) => plan.deref()).length;
+  };
+  await expect.poll(survivors).toBe(1);
+  // The agent itself must outlive the collection, or this would prove nothing.
+  expect(await agent.sync()).toBeUndefined();
 });
