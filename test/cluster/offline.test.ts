@@ -177,6 +177,8 @@ describe('the snapshot', () => {
 });
 
 describe('a bad disk costs only the snapshot', () => {
+  // mount would otherwise repeat the old options, whose owner has no name in a user namespace.
+  const remount = (options) => execa('mount', ['--options-mode=ignore', '-o', `remount,${options}`, agent.stateDir]);
   const disks = {
     full: {
       spoil: () => execa('cp', ['/dev/zero', stateFile('filler')], { reject: false }),
@@ -184,11 +186,11 @@ describe('a bad disk costs only the snapshot', () => {
     },
     'read-only': {
       async spoil() {
-        await execa('mount', ['-o', 'remount,ro', agent.stateDir]);
+        await remount('ro');
         // Only the file system is to be read-only. A new agent would keep its own copy of a read-only mount.
-        await execa('mount', ['-o', 'remount,bind,rw', agent.stateDir]);
+        await remount('bind,rw');
       },
-      mend: () => execa('mount', ['-o', 'remount,rw', agent.stateDir]),
+      mend: () => remount('rw'),
     },
   };
 
