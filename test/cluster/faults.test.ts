@@ -24,9 +24,9 @@ const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
 
 const nodes = await Promise.all(
-  ['nftables', 'iptables', undefined].map(async (mode) => {
-    const host = await sandbox.addNode(mode ?? 'standalone', { pool: 'foo' });
-    const node = { host, mode, agent: host.agent, model: { pool: 'foo', kubeProxy: mode !== undefined } };
+  [{ mode: 'nftables', pool: 'foo' }, { mode: 'iptables' }, { pool: 'bar' }].map(async ({ mode, pool }) => {
+    const host = await sandbox.addNode(mode ?? 'standalone', { pool });
+    const node = { host, mode, agent: host.agent, model: { pool, kubeProxy: mode !== undefined } };
     await restartKubeProxy(node);
     return node;
   }),
