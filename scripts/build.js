@@ -1,5 +1,5 @@
 // Bundles agent/ into dist/, which then needs no node_modules. Each command's code loads only when it runs.
-import { chmodSync, mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -9,7 +9,6 @@ const dist = join(root, 'dist');
 const entry = join(dist, 'poolport.js');
 // The agent mostly waits, so memory counts for more than peak speed: together these save half of it.
 const SHEBANG = '#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --optimize-for-size --no-opt --no-maglev\n';
-const HOUR_MS = 3_600_000;
 
 /** Only `KubeConfig` is used. The client's generated API and its HTTP library would cost 30 MB of memory. */
 const shakeKubernetesClient = {
@@ -69,6 +68,6 @@ for (const { path, text } of outputFiles.toSorted((a, b) => (a.path === entry) -
   if (path === entry) chmodSync(draft, 0o755);
   renameSync(draft, path);
 }
-for (const path of readdirSync(dist).map((name) => join(dist, name))) {
-  if (Date.now() - (statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0) > HOUR_MS) rmSync(path, { force: true });
+for (const name of readdirSync(dist)) {
+  if (!outputFiles.some(({ path }) => path === join(dist, name))) rmSync(join(dist, name), { force: true });
 }
