@@ -52,7 +52,7 @@ describe('the table', () => {
       ['443/tcp', 'requested', 'Service default/web', 'closed', 'forwarded'],
       ['5000-5100/udp', 'range', 'Service default/web', 'closed', 'forwarded'],
       ['8088/tcp', 'hostPort', 'Pod default/pod', 'forwarded', '-'],
-      ['30080/tcp', 'NodePort', 'Service default/web', 'closed', 'open'],
+      ['30080/tcp', 'NodePort', 'Service default/web', 'closed', 'forwarded'],
       ['30081/tcp', 'NodePort', 'Service default/big', 'closed', 'open 1/2'],
       ['auto:53/udp', 'NodePort', 'Service default/new', 'open', 'closed'],
     ]);
