@@ -40,7 +40,7 @@ const options = new Command('npm run bench --')
     scenarioList,
     Object.keys(SCENARIOS).filter((name) => name !== 'soak'),
   )
-  .option('--samples <count>', 'changes timed of each kind', count, 40)
+  .option('--samples <count>', 'changes timed of each kind', count, 24)
   .option('--soak-minutes <count>', 'how long the soak runs', count, 30)
   .option('--out <folder>', 'for the table, JSON and plot', 'bench-results')
   .parse()

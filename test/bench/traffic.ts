@@ -22,6 +22,8 @@ frontend web
 export async function traffic(fleet, record) {
   const { client, node, sandbox } = fleet;
   const pod = await node.addPod('load', { ports: [] });
+  // Otherwise a source port soon meets its own TIME_WAIT, and the stalls drown what is measured.
+  for (const host of [client, pod]) await host.sysctl('net.ipv4.tcp_max_tw_buckets=0');
   const config = join(sandbox.dir, 'haproxy.cfg');
   writeFileSync(config, HAPROXY);
   pod.start(['haproxy', '-db', '-f', config]);
