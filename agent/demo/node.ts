@@ -110,9 +110,9 @@ export class SandboxNode extends Host {
     return this.#cluster.label(this.object, { [POOL_LABEL]: pool ?? null });
   }
 
-  startKubeProxy(mode: KubeProxyMode, flags?: readonly string[]): Promise<Daemon> {
+  startKubeProxy(mode: KubeProxyMode, flags?: readonly string[], timeoutMs?: number): Promise<Daemon> {
     if (!(this.#cluster instanceof ControlPlane)) throw new Error('kube-proxy needs Sandbox.withControlPlane()');
-    return startKubeProxy(this, this.#cluster.kubeProxyKubeconfig, mode, flags);
+    return startKubeProxy(this, this.#cluster.kubeProxyKubeconfig, mode, flags, timeoutMs);
   }
 
   /** Runs nft on one line or many, such as `list table inet poolport`. */

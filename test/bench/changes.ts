@@ -1,7 +1,7 @@
 // From the API write, or the start of the process, to the first packet that gets the new answer.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { monotonicMs } from '../../agent/demo/network/prober-protocol.ts';
-import { MARKER_PORT, SUBJECTS } from './fleet.ts';
+import { MARKER_PORT, PATIENCE_MS, SUBJECTS } from './fleet.ts';
 import { sampleResident } from './usage.ts';
 
 /** Past kube-proxy's minimum sync period, so that its rate limit is not what is measured. */
@@ -11,7 +11,7 @@ const STARTS = 5;
 export async function timeUntil(answer, { client, node }, port, act) {
   const monitor = await client.monitor(node.ip, port, { intervalMs: 1, timeoutMs: 100 });
   const before = monotonicMs();
-  const [after] = await Promise.all([monitor.waitFor(answer, 180_000), act()]);
+  const [after] = await Promise.all([monitor.waitFor(answer, PATIENCE_MS), act()]);
   await monitor.stop();
   if (after < before) throw new Error(`port ${port} gave ${answer} before the change`);
   return after - before;
@@ -31,13 +31,21 @@ async function endpointChanges(fleet, count) {
   return samples;
 }
 
-export async function changes(fleet, record, { samples }) {
-  const steadyMemory = async (subject, daemon) =>
-    record('resident memory', subject, 'MB', ...(await sampleResident(daemon, 10)));
+async function steadyMemory(record, subject, daemon) {
+  record('resident memory', subject, 'MB', ...(await sampleResident(daemon, 10)));
+}
 
+export async function changes(fleet, record, { samples, kubeProxy }) {
+  if (kubeProxy) await changesWithKubeProxy(fleet, record, samples);
+  const alone = await fleet.startAgent(['--serve', 'all']);
+  record('endpoint change', SUBJECTS.serveAll, 'ms', ...(await endpointChanges(fleet, samples)));
+  await steadyMemory(record, SUBJECTS.serveAll, alone);
+}
+
+async function changesWithKubeProxy(fleet, record, samples) {
   const kubeProxy = await fleet.startKubeProxy();
   record('endpoint change', SUBJECTS.kubeProxy, 'ms', ...(await endpointChanges(fleet, samples)));
-  await steadyMemory(SUBJECTS.kubeProxy, kubeProxy);
+  await steadyMemory(record, SUBJECTS.kubeProxy, kubeProxy);
 
   const beside = await fleet.startAgent();
   const [closing, opening] = [[], []];
@@ -47,17 +55,13 @@ export async function changes(fleet, record, { samples }) {
   }
   record('closing a port', SUBJECTS.beside, 'ms', ...closing);
   record('opening a port', SUBJECTS.beside, 'ms', ...opening);
-  await steadyMemory(SUBJECTS.beside, beside);
+  await steadyMemory(record, SUBJECTS.beside, beside);
   await fleet.reset();
-
-  const alone = await fleet.startAgent(['--serve', 'all']);
-  record('endpoint change', SUBJECTS.serveAll, 'ms', ...(await endpointChanges(fleet, samples)));
-  await steadyMemory(SUBJECTS.serveAll, alone);
 }
 
-export async function start(fleet, record) {
+export async function start(fleet, record, { kubeProxy }) {
   const starters = {
-    [SUBJECTS.kubeProxy]: () => fleet.startKubeProxy(),
+    ...(kubeProxy && { [SUBJECTS.kubeProxy]: () => fleet.startKubeProxy() }),
     [SUBJECTS.serveAll]: () => fleet.startAgent(['--serve', 'all']),
   };
   for (const [subject, launch] of Object.entries(starters)) {

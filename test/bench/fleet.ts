@@ -11,6 +11,8 @@ const FIRST_PORT = 20100;
 /** One pod answers for all of these, so that every backend has an address of its own and really answers. */
 const BACKEND_NETWORK = '10.245.0.0/16';
 const BACKENDS = 5;
+/** kube-proxy needs over a minute to start with 10,000 Services. */
+export const PATIENCE_MS = 900_000;
 export const MARKER_PORT = 20000;
 
 export const SUBJECTS = {
@@ -93,7 +95,7 @@ export class Fleet {
 
   /** With its default minimum sync period, which the tests shorten. */
   async startKubeProxy(node = this.node) {
-    this.kubeProxy = await node.startKubeProxy('nftables', ['--iptables-min-sync-period=1s']);
+    this.kubeProxy = await node.startKubeProxy('nftables', ['--iptables-min-sync-period=1s'], PATIENCE_MS);
     return this.kubeProxy;
   }
 

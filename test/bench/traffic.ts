@@ -2,12 +2,15 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { until } from '../../agent/demo/until.ts';
 import { nodePortService, SUBJECTS } from './fleet.ts';
 
 const [WEB_PORT, BULK_PORT, CLOSED_PORT] = [20001, 20002, 20003];
-const ROUNDS = 16;
+const ROUNDS = 15;
 const SECONDS = '1';
+/** They see every packet, and the rest of the table only the first. Leaving them out shows where the cost is. */
+const DELETE_FILTER_CHAINS = ['prerouting', 'output', 'postrouting']
+  .map((hook) => `flush chain inet poolport filter_${hook}; delete chain inet poolport filter_${hook}`)
+  .join('; ');
 const HAPROXY = `
 global
   nbthread 1
@@ -51,33 +54,40 @@ export async function traffic(fleet, record) {
     const bulk = await client.run('iperf3', '--client', node.ip, '--port', `${BULK_PORT}`, '--time', SECONDS, '--json');
     return [Number(/Requests\/sec:\s+([\d.]+)/.exec(web)[1]), JSON.parse(bulk).end.sum_received.bits_per_second / 1e9];
   };
-  const withAgent = async () => {
+  // The agent is stopped once its table is in, or the tail of its start would be measured too.
+  const withTable = async (edit = '') => {
     await fleet.startAgent();
-    await until('the first sweep', async () => (await node.agent.metric('poolport_conntrack_sweeps_total')) > 0);
-    const result = await measure();
     await node.agent.stop();
+    if (edit) await node.nft(edit);
+    const result = await measure();
     await node.nft('delete table inet poolport');
     return result;
   };
+  const variants = [
+    [SUBJECTS.kubeProxy, measure],
+    [SUBJECTS.beside, withTable],
+    ['poolport without its filter chains', () => withTable(DELETE_FILTER_CHAINS)],
+  ];
   const rounds = [];
-  // The order alternates, so that a drift in the machine's speed falls on both alike.
   while (rounds.length < ROUNDS) {
-    rounds.push(
-      rounds.length % 2 ? [await measure(), await withAgent()] : [await withAgent(), await measure()].reverse(),
-    );
+    const round = {};
+    // The order rotates, so that a drift in the machine's speed falls on all alike.
+    for (const index of variants.keys()) {
+      const [subject, run] = variants[(index + rounds.length) % variants.length];
+      round[subject] = await run();
+    }
+    rounds.push(round);
   }
   for (const [index, [name, unit]] of [
     ['new connections', '/s'],
     ['bulk throughput', 'Gbit/s'],
   ].entries()) {
-    record(name, SUBJECTS.kubeProxy, unit, ...rounds.map(([alone]) => alone[index]));
-    record(name, SUBJECTS.beside, unit, ...rounds.map(([, beside]) => beside[index]));
-    record(
-      `${name}, round by round`,
-      SUBJECTS.beside,
-      '%',
-      ...rounds.map(([alone, beside]) => (100 * beside[index]) / alone[index]),
-    );
+    for (const [subject] of variants) {
+      record(name, subject, unit, ...rounds.map((round) => round[subject][index]));
+      if (subject === SUBJECTS.kubeProxy) continue;
+      const shares = rounds.map((round) => (100 * round[subject][index]) / round[SUBJECTS.kubeProxy][index]);
+      record(`${name}, round by round`, subject, '%', ...shares);
+    }
   }
   await Promise.all([pod.remove(), ...services.map((service) => fleet.api.delete(service))]);
 }

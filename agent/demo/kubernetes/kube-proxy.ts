@@ -10,6 +10,7 @@ export async function startKubeProxy(
   kubeconfig: string,
   mode: KubeProxyMode,
   flags: readonly string[] = [],
+  timeoutMs?: number,
 ): Promise<Daemon> {
   const proxy = node.start([
     'kube-proxy',
@@ -29,6 +30,6 @@ export async function startKubeProxy(
   ]);
   const hasSynced = (family: string) =>
     proxy.lines.some((line) => /SyncProxyRules complete/.test(line) && line.includes(family));
-  await proxy.until('its first sync', () => FAMILIES.every(hasSynced));
+  await proxy.until('its first sync', () => FAMILIES.every(hasSynced), timeoutMs);
   return proxy;
 }
