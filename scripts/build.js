@@ -7,7 +7,7 @@ import { build } from 'esbuild';
 const root = dirname(dirname(fileURLToPath(import.meta.url)));
 const dist = join(root, 'dist');
 const entry = join(dist, 'poolport.js');
-// The agent mostly waits, so memory counts for more than peak speed: together these save half of it.
+// The agent mostly waits, so memory counts for more than peak speed.
 const SHEBANG = '#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --optimize-for-size --no-opt --no-maglev\n';
 
 /** Only `KubeConfig` is used. The client's generated API and its HTTP library would cost 30 MB of memory. */
