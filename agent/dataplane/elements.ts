@@ -5,7 +5,18 @@ import { type Decision, lookupIn, type Outcome, type PodTarget } from '../policy
 import { FAMILIES, familyOf, isLoopback } from '../policy/objects.ts';
 import { contains, type Protocol, type Span } from '../policy/ports.ts';
 import { backendText, hairpin } from './route.ts';
-import { BY_FAMILY, CLOSED, DECIDED, type Element, element, HEALTH_CHECKS, portText, TAKEN } from './schema.ts';
+import {
+  BY_FAMILY,
+  CLOSED,
+  CLOSED_SOMEWHERE,
+  DECIDED,
+  type Element,
+  element,
+  FORWARDED_NODE_PORTS,
+  HEALTH_CHECKS,
+  portText,
+  TAKEN,
+} from './schema.ts';
 
 /** The addresses that give the rules their meaning on this node. */
 export interface Addresses {
@@ -20,8 +31,9 @@ export function closingElements(decision: Decision, guardRange: Span | 'off'): E
   const elements: Element[] = [];
   // Our own ports need no pass. Without one they stay guarded wherever we do not forward them.
   const servedByOthers = kind === 'nodePort' || kind === 'healthCheck' || kind === 'hostPort';
-  if (servedByOthers && guardRange !== 'off' && contains(guardRange, first)) elements.push(element(DECIDED, port));
-  if (state === 'closed') elements.push(element(CLOSED, port));
+  const pass = kind === 'nodePort' && state === 'forwarded' ? FORWARDED_NODE_PORTS : DECIDED;
+  if (servedByOthers && guardRange !== 'off' && contains(guardRange, first)) elements.push(element(pass, port));
+  if (state === 'closed') elements.push(element(CLOSED, port), element(CLOSED_SOMEWHERE, port));
   if (state === 'closed' && kind === 'healthCheck') elements.push(element(HEALTH_CHECKS, port));
   return elements;
 }
@@ -59,6 +71,7 @@ export function sharedElements(outcome: Outcome, addresses: Addresses): Element[
     if (externalAddresses.length === 0) continue;
     for (const { protocol, port } of ports) {
       closed.push({ protocol, port });
+      elements.push(element(CLOSED_SOMEWHERE, portText(protocol, port)));
       for (const address of externalAddresses) elements.push(closedAddressElement(address, protocol, port));
     }
   }

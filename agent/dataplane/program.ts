@@ -7,6 +7,7 @@
 //    110 filter  cut replies from closed ports
 //
 // NAT chains see only a connection's first packet, so the rest pay for the filter chains alone.
+// Each hook begins by letting go of what is not ours, since every expression shows in `npm run bench`.
 import type { Span } from '../policy/ports.ts';
 import { affinity } from './rules/affinity.ts';
 import { closing } from './rules/closing.ts';

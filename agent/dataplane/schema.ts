@@ -72,9 +72,13 @@ function perProtocol(make: (protocol: Protocol) => NftSet): Readonly<Record<Prot
 export const STAMP = declare('stamp', { key: ['mark'] });
 /** The protocols being guarded. They expire unless the agent renews them. */
 export const GUARD = declare('guard', { key: ['inet_proto'], flags: ['timeout'] });
-/** Ports that pass the guard. A closed one stays in, so that closing is a single add. */
+/** Ports in the guard range that we leave to kube-proxy or the CNI. A closed one stays in, so that closing only adds. */
 export const DECIDED = declare('decided', { key: PORT });
+/** They pass the guard too, since kube-proxy may serve them on addresses where we do not. */
+export const FORWARDED_NODE_PORTS = declare('forwarded_node_ports', { key: PORT });
 export const CLOSED = declare('closed', { key: PORT });
+/** Closed on the node or on some external address. One miss here clears a packet of all closing rules. */
+export const CLOSED_SOMEWHERE = declare('closed_somewhere', { key: PORT });
 export const HEALTH_CHECKS = declare('closed_health_checks', { key: PORT });
 /** Closed for one owner but forwarded for another, whose flows must not be cut. */
 export const TAKEN = declare('taken', { key: PORT });

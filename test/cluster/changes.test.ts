@@ -2,9 +2,10 @@
 import { readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { FAMILIES, LISTEN, Sandbox, service, tcpAndUdp, useSandbox } from '../support/index.ts';
+import { EXTERNAL_CIDRS, FAMILIES, LISTEN, Sandbox, service, tcpAndUdp, useSandbox } from '../support/index.ts';
 import { shim } from '../support/shim.ts';
 import { hasTable, KUBE_PROXY_MODES, PROTOCOLS, useSite } from '../support/site.ts';
+import { joinStream, startStream } from '../support/stream.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
@@ -16,7 +17,7 @@ const holdFlows = (from, node, port, protocols = PROTOCOLS) =>
 const answersOn = async (flows) => [...new Set(await Promise.all(flows.map((flow) => flow.ask())))].join(' and ');
 
 describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => {
-  const { edge, control, kubeProxy, agent, answers, expose, exposePort, expectOpen, expectClosed } = await useSite(
+  const { edge, control, pod, kubeProxy, agent, answers, expose, exposePort, expectOpen, expectClosed } = await useSite(
     sandbox,
     mode,
   );
@@ -155,6 +156,31 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
 
       // Had a sync waited, it could only have gone on after conntrack's time-out.
       expect(await agent.metric('poolport_conntrack_sweeps_total', { result: 'failure' })).toBe(0);
+    });
+
+    test.each([
+      ['a node port', edge.ip, 30080],
+      ['a node port over IPv6', edge.ip6, 30080],
+      ['an external IP', '203.0.113.1', 5004],
+    ])('so is a stream from %s, to a client that only listens', async (_, address, port) => {
+      const conntrack = shim(sandbox, 'conntrack');
+      const stream = await startStream(pod, 5005);
+      const ports = [
+        { name: 'echo' },
+        { name: 'stream', protocol: 'UDP', port: 5004, targetPort: 5005, nodePort: 30080 },
+      ];
+      await client.route(EXTERNAL_CIDRS, edge);
+      await agent.start({ pathPrefix: conntrack.pathPrefix });
+      const radio = await expose(service('radio', { ports, spec: { externalIPs: ['203.0.113.1'] } }));
+      const { flow, heardOfFiftySent } = await joinStream(stream, client, address, port);
+      pauseKubeProxy();
+      conntrack.behave('wait');
+      onTestFinished(() => conntrack.behave('work'));
+
+      await cluster.annotate(radio, { [LISTEN]: 'bar' });
+
+      await expect.poll(heardOfFiftySent).toBe(0);
+      expect(await flow.ask()).toBe('refused');
     });
   });
 

@@ -159,6 +159,28 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
     await expect.poll(() => answersTo(client)).toEqual(new Set(['web']));
   });
 
+  test("an external IP closes even on a port whose number is another Service's open NodePort", async () => {
+    const external = { addresses: { IPv4: '203.0.113.1', IPv6: '2001:db8:113::1' } };
+    await client.route(EXTERNAL_CIDRS, edge);
+    await exposePort(30081, 'foo');
+    const spec = { externalIPs: Object.values(external.addresses) };
+    await expose(service('web', { ports: tcpAndUdp(30080, 30081), spec, annotations: elsewhere }));
+    await expect.poll(() => answers(external, 30081)).toBe('web');
+
+    await agent.start();
+
+    expect(await answers(external, 30081)).toBe('refused');
+    await expectOpen(30081);
+  });
+
+  test('a forwarded NodePort passes the guard on the addresses that are left to kube-proxy', async () => {
+    await exposePort(30080, 'foo');
+    await agent.start({ flags: ['--serve', 'all'] });
+    expect(await agent.metric('poolport_ports', { state: 'forwarded' })).toBe(2);
+
+    expect(await answers({ addresses: edge.secondary }, 30080)).toBe('web');
+  });
+
   test("a closed Service's health check is refused, so a balancer sends nothing here", async () => {
     const spec = { externalTrafficPolicy: 'Local', healthCheckNodePort: 30999 };
     const web = await expose(

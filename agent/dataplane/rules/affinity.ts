@@ -1,6 +1,6 @@
 import { FAMILIES, type Family } from '../../policy/objects.ts';
 import { PROTOCOLS } from '../../policy/ports.ts';
-import { BY_FAMILY, GROUPS } from '../schema.ts';
+import { BY_FAMILY, DECIDED, GROUPS } from '../schema.ts';
 import { type Chain, fromInside, onNodeportAddresses, PORT } from './phrases.ts';
 
 /** Low bits of an affinity group's number, which make one variant of it per family and side. */
@@ -18,7 +18,14 @@ export const AFFINITY_KEY: Readonly<Record<Family, string>> = {
  */
 export function affinity(): Chain[] {
   return [
-    { name: 'first_packet', rules: ['fib daddr type != local return', ...onNodeportAddresses('find_group')] },
+    {
+      name: 'first_packet',
+      rules: [
+        `${PORT} @${DECIDED.name} return`,
+        'fib daddr type != local return',
+        ...onNodeportAddresses('find_group'),
+      ],
+    },
     ...FAMILIES.flatMap((family): Chain[] => {
       const sets = BY_FAMILY[family];
       const client = AFFINITY_KEY[family];

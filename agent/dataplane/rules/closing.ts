@@ -1,6 +1,15 @@
 import { formatSpan, type Span } from '../../policy/ports.ts';
 import type { ProgramSettings } from '../program.ts';
-import { ATTEMPTS, CLOSED, DECIDED, GUARD, HEALTH_CHECKS, PORT_ATTEMPTS } from '../schema.ts';
+import {
+  ATTEMPTS,
+  CLOSED,
+  CLOSED_SOMEWHERE,
+  DECIDED,
+  FORWARDED_NODE_PORTS,
+  GUARD,
+  HEALTH_CHECKS,
+  PORT_ATTEMPTS,
+} from '../schema.ts';
 import { type Chain, each, PORT, skipIpvs, skipLocalPods } from './phrases.ts';
 
 export const CLOSING_PRIORITY = -110;
@@ -14,12 +23,15 @@ export function closing({ observe, closed, guardRange }: ProgramSettings): Chain
   const close = enforcing(...(closed === 'release' ? RELEASE : [turnAway]));
   const count = `meta l4proto @${ATTEMPTS.decision.name}`;
   const guard = (range: Span): string =>
-    `th dport ${formatSpan(range)} meta l4proto @${GUARD.name} ${PORT} != @${DECIDED.name} goto guarded_port`;
+    `th dport ${formatSpan(range)} meta l4proto @${GUARD.name} ${PORT} != @${DECIDED.name} ${PORT} != @${FORWARDED_NODE_PORTS.name} goto guarded_port`;
+  // Most of what a new connection costs is saved here. No later rule of this chain applies to such a port.
+  const passOpenPort = `${PORT} @${DECIDED.name} ${PORT} != @${CLOSED_SOMEWHERE.name} accept`;
   return [
     {
       name: 'nat_prerouting',
       hook: `nat hook prerouting priority ${CLOSING_PRIORITY}`,
       rules: [
+        passOpenPort,
         ...each((ip, sets) => `${ip} daddr . ${PORT} @${sets.closedAddresses.name} jump closed_address`),
         'fib daddr type local goto node_ports',
       ],
@@ -27,7 +39,7 @@ export function closing({ observe, closed, guardRange }: ProgramSettings): Chain
     {
       name: 'nat_output',
       hook: `nat hook output priority ${CLOSING_PRIORITY}`,
-      rules: ['fib daddr type local goto node_ports'],
+      rules: [passOpenPort, 'fib daddr type local goto node_ports'],
     },
     {
       name: 'node_ports',

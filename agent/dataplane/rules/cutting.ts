@@ -1,5 +1,5 @@
 import type { ProgramSettings } from '../program.ts';
-import { CLOSED, HEALTH_CHECKS, markText, SEVERED_MARK, TAKEN } from '../schema.ts';
+import { CLOSED, CLOSED_SOMEWHERE, HEALTH_CHECKS, markText, SEVERED_MARK, TAKEN } from '../schema.ts';
 import { type Chain, each, PORT, skipIpvs, skipLocalPods } from './phrases.ts';
 
 /** Live flows ignore NAT rules, and deleting them takes a pass over conntrack per port. This stops them all at once. */
@@ -7,20 +7,24 @@ export function cutting({ closed }: ProgramSettings): Chain[] {
   const cut = closed === 'drop' ? 'drop' : 'goto refuse';
   // On a released port, a flow without DNAT belongs to a host process.
   const live = closed === 'release' ? 'ct status dnat' : 'ct status confirmed';
-  const start = [
+  // Every packet on the node runs these, so they make one set look-up at most.
+  const screen = (chain: string): string[] => [
     `ct mark ${markText(SEVERED_MARK)} goto severed`,
     'ct direction reply accept',
     'ct status ! confirmed goto first_packet',
-    `${PORT} @${CLOSED.name} jump cut_port`,
+    `${PORT} @${CLOSED_SOMEWHERE.name} goto ${chain}`,
   ];
   const SOURCE_PORT = 'meta l4proto . th sport';
   return [
+    { name: 'filter_prerouting', hook: 'filter hook prerouting priority -190', rules: screen('cut_incoming') },
+    { name: 'filter_output', hook: 'filter hook output priority -190', rules: screen('cut_port') },
     {
-      name: 'filter_prerouting',
-      hook: 'filter hook prerouting priority -190',
-      rules: [...start, ...each((ip, sets) => `${ip} daddr . ${PORT} @${sets.closedAddresses.name} goto cut_address`)],
+      name: 'cut_incoming',
+      rules: [
+        'jump cut_port',
+        ...each((ip, sets) => `${ip} daddr . ${PORT} @${sets.closedAddresses.name} goto cut_address`),
+      ],
     },
-    { name: 'filter_output', hook: 'filter hook output priority -190', rules: start },
     // What tells the client, an ICMP error or a reset, counts as a reply.
     {
       name: 'severed',
@@ -29,6 +33,7 @@ export function cutting({ closed }: ProgramSettings): Chain[] {
     {
       name: 'cut_port',
       rules: [
+        `${PORT} != @${CLOSED.name} return`,
         'fib daddr type != local return',
         ...skipIpvs(),
         `${PORT} @${TAKEN.name} return`,
@@ -43,8 +48,11 @@ export function cutting({ closed }: ProgramSettings): Chain[] {
     {
       name: 'filter_postrouting',
       hook: 'filter hook postrouting priority 110',
+      rules: [`ct direction reply ${SOURCE_PORT} @${CLOSED_SOMEWHERE.name} goto cut_outgoing`],
+    },
+    {
+      name: 'cut_outgoing',
       rules: [
-        'ct direction original accept',
         `${SOURCE_PORT} @${CLOSED.name} fib saddr type local goto cut_reply`,
         ...each(
           (ip, sets) =>

@@ -44,11 +44,16 @@ export function forwarding({ markBit }: ProgramSettings): Chain[] {
       hook: 'nat hook postrouting priority 90',
       rules: [
         `meta mark & ${mark} != 0 meta mark set meta mark ^ ${mark} masquerade fully-random`,
-        ...each((ip, sets) => `ct status dnat ${ip} saddr . ${ip} daddr @${sets.hairpins.name} masquerade`),
+        ...each((ip, sets) => `ct status dnat ${ip} daddr . ${ip} daddr @${sets.hairpins.name} goto hairpin`),
+      ],
+    },
+    {
+      name: 'hairpin',
+      rules: [
+        ...each((ip, sets) => `${ip} saddr . ${ip} daddr @${sets.hairpins.name} masquerade`),
         // Without br_netfilter, a neighbour's reply would cross the bridge untranslated. With it, there is no iif here.
         ...each(
-          (ip, sets) =>
-            `ct status dnat meta iifkind "bridge" meta oifkind "bridge" ${ip} saddr @${sets.localPods.name} ${ip} daddr . ${ip} daddr @${sets.hairpins.name} masquerade`,
+          (ip, sets) => `meta iifkind "bridge" meta oifkind "bridge" ${ip} saddr @${sets.localPods.name} masquerade`,
         ),
       ],
     },

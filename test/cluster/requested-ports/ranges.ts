@@ -1,6 +1,7 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { eventsOn, expectWarning } from '../../support/api-records.ts';
 import { FAMILIES, LISTEN, podObject, service, tcpAndUdp } from '../../support/index.ts';
+import { joinStream, startStream } from '../../support/stream.ts';
 import {
   answers,
   distinct,
@@ -126,29 +127,7 @@ describe('port ranges', () => {
     onTestFinished(() => foo1.nft('delete table ip cni'));
     const spec = { externalTrafficPolicy: 'Local' };
     const object = await expose(shop, 30108, { [RANGES]: '16000-16100/udp' }, { spec });
-    const stream = `const socket = require('dgram').createSocket('udp4').bind(16000, () => console.log('listening'));
-      const send = (to) => socket.send('{"server":"call"}', to.port, to.address, () => console.log('sent'));
-      socket.once('message', (_, from) => setInterval(send, 5, from));`;
-    const call = shop.start([process.execPath, '--eval', stream]);
-    onTestFinished(() => call.stop());
-    await call.until('its socket', () => call.lines.includes('listening'));
-    const flow = await client.hold(foo1.ip, 16000, { protocol: 'udp', timeoutMs: 300 });
-    await expect.poll(flow.ask).toBe('call');
-
-    // From here the client only listens, so that it is the pod that speaks first.
-    await client.run(
-      'nft',
-      'table ip ear { chain heard { type filter hook input priority 0; udp sport 16000 counter; }; }',
-    );
-    onTestFinished(() => client.run('nft', 'delete table ip ear'));
-    const heard = async () => Number((await client.run('nft', 'list table ip ear')).match(/packets (\d+)/)[1]);
-    const sent = () => call.lines.length;
-    async function heardOfFiftySent() {
-      const [heardBefore, sentBefore] = [await heard(), sent()];
-      await call.until('fifty more packets', () => sent() >= sentBefore + 50);
-      return (await heard()) - heardBefore;
-    }
-    expect(await heardOfFiftySent()).toBeGreaterThan(0);
+    const { flow, heardOfFiftySent } = await joinStream(await startStream(shop, 16000), client, foo1.ip, 16000);
 
     await cluster.annotate(object, { [LISTEN]: 'bar' });
     await expect.poll(heardOfFiftySent).toBe(0);
