@@ -118,6 +118,7 @@ export class Dataplane {
       this.#state = 'removed';
       this.#current = undefined;
       this.#judge = undefined;
+      this.#sweeper.reconsider();
       this.guard.written(0);
       this.#sweep();
       return { kind: 'full', added: 0, deleted: 0 };
@@ -179,6 +180,7 @@ export class Dataplane {
     const { ruleset, table } = await this.#configure(settings, desired);
     const disturbed = ruleset.update(desired, rerouted);
     const delta = ruleset.tracker.take();
+    this.#sweeper.reconsider();
     const changed = delta.added.length + delta.deleted.length > 0;
     if (!settings.observe) this.#owed = this.#owed.concat(disturbed, suspectsAmong(delta));
 

@@ -90,10 +90,25 @@ function isVacated(flow: Flow, suspect: Suspect, now: FlowJudge): boolean {
 export interface Removal {
   readonly how: Ending;
   readonly filter: FlowFilter;
-  /** One of its flows, to judge again just before acting. */
+  /** One of its flows, to judge again when decisions change. */
   readonly sample: Flow;
   readonly suspect: Suspect;
   readonly urgent: boolean;
+}
+
+/** Whether a removal that was planned from an earlier listing is still right. */
+export function isDue(removal: Removal, now: FlowJudge): boolean {
+  if (judge(removal.sample, removal.suspect, now) === 'keep') return false;
+  return filtersFor(removal, now).some((filter) => nameOf(filter) === nameOf(removal.filter));
+}
+
+/** Widest first. Flows may start after the listing, so a whole port or backend is taken only where we send no new ones. */
+function filtersFor({ how, sample, suspect }: Omit<Removal, 'filter'>, now: FlowJudge): FlowFilter[] {
+  const exact = exactly(sample);
+  if (!sample.dnat) return [exact];
+  if (suspect.ports.first !== suspect.ports.last) return now.isInUse(sample) ? [exact] : [byBackend(sample), exact];
+  const shared = suspect.cause === 'external' || (suspect.cause === 'withdrawn' && suspect.podAddresses);
+  return how === 'delete' && !shared && isVacated(sample, suspect, now) ? [byPort(sample), exact] : [exact];
 }
 
 /** Sorts one listing of conntrack into removals, holding one flow per port and backend. */
@@ -140,20 +155,10 @@ export class Harvest {
   removals(): Removal[] {
     const removals = new Map<string, Removal>();
     for (const doomed of this.#doomed.values()) {
-      const filter = [...this.#widerFilters(doomed), exactly(doomed.sample)].find(
-        (one) => !this.#unsafe[doomed.how].has(nameOf(one)),
-      );
+      const filter = filtersFor(doomed, this.#now).find((one) => !this.#unsafe[doomed.how].has(nameOf(one)));
       if (filter !== undefined) removals.set(`${doomed.how} ${nameOf(filter)}`, { ...doomed, filter });
     }
     return [...removals.values()].sort((a, b) => Number(b.urgent) - Number(a.urgent));
-  }
-
-  /** Flows may start after the listing, so a whole port or backend is taken only where we send no new ones. */
-  #widerFilters({ how, sample, suspect }: Omit<Removal, 'filter'>): FlowFilter[] {
-    if (!sample.dnat) return [];
-    if (suspect.ports.first !== suspect.ports.last) return this.#now.isInUse(sample) ? [] : [byBackend(sample)];
-    const shared = suspect.cause === 'external' || (suspect.cause === 'withdrawn' && suspect.podAddresses);
-    return how === 'delete' && !shared && isVacated(sample, suspect, this.#now) ? [byPort(sample)] : [];
   }
 
   #spare(flow: Flow, from: Ending, onSuspectPort: boolean): void {

@@ -2,7 +2,7 @@ import { Backoff, Bell, sleep } from '../async.ts';
 import { describeOwner } from '../policy/objects.ts';
 import { formatPorts } from '../policy/ports.ts';
 import { endFlows, listFlows } from './conntrack.ts';
-import { type FlowJudge, Harvest, judge, type Removal, type Suspect } from './stale-flows.ts';
+import { type FlowJudge, Harvest, isDue, type Removal, type Suspect } from './stale-flows.ts';
 
 export interface SweepListener {
   swept(): void;
@@ -16,6 +16,7 @@ export class Sweeper {
   readonly #listener: SweepListener;
   readonly #bell = new Bell();
   #pending = new Map<string, Suspect>();
+  #underWay: { readonly removal: Removal; readonly stop: AbortController } | undefined;
 
   constructor(judge: () => FlowJudge, listener: SweepListener) {
     this.#judge = judge;
@@ -27,7 +28,13 @@ export class Sweeper {
     if (this.#pending.size > 0) this.#bell.ring();
   }
 
+  /** Call it before new decisions reach the kernel, or a slow removal could end the flows that they let in. */
+  reconsider(): void {
+    if (this.#underWay && !isDue(this.#underWay.removal, this.#judge())) this.#underWay.stop.abort();
+  }
+
   async run(signal: AbortSignal): Promise<void> {
+    signal.addEventListener('abort', () => this.#underWay?.stop.abort());
     const backoff = new Backoff(500, 20_000);
     let failing = false;
     for (await this.#bell.wait(signal); !signal.aborted; await this.#bell.wait(signal)) {
@@ -54,11 +61,29 @@ export class Sweeper {
 
   async #sweep(suspects: readonly Suspect[], signal: AbortSignal): Promise<void> {
     const removals = await findStale(suspects, this.#judge(), signal);
-    for (const [index, { how, filter, sample, suspect, urgent }] of removals.entries()) {
+    for (const [index, removal] of removals.entries()) {
+      signal.throwIfAborted();
       // Housekeeping after a pool move can take minutes, and must not hold up newer, urgent work.
-      if (!urgent && index > 0 && this.#pending.size > 0)
+      if (!removal.urgent && index > 0 && this.#pending.size > 0)
         return this.suspect(removals.slice(index).map((left) => left.suspect));
-      if (judge(sample, suspect, this.#judge()) !== 'keep') await endFlows(how, filter, signal);
+      // Its filter may also have covered flows that are still stale.
+      if (!(await this.#carryOut(removal))) this.suspect([removal.suspect]);
+    }
+  }
+
+  /** False when newer decisions overtook it. */
+  async #carryOut(removal: Removal): Promise<boolean> {
+    if (!isDue(removal, this.#judge())) return false;
+    const stop = new AbortController();
+    this.#underWay = { removal, stop };
+    try {
+      await endFlows(removal.how, removal.filter, stop.signal);
+      return true;
+    } catch (error) {
+      if (stop.signal.aborted) return false;
+      throw error;
+    } finally {
+      this.#underWay = undefined;
     }
   }
 }

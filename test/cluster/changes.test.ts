@@ -138,6 +138,34 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
       expect(await answersOn(bystanders)).toBe('web');
     });
 
+    test('a slow clean-up spares the flows of a port that has opened again meanwhile', async () => {
+      const conntrack = shim(sandbox, 'conntrack');
+      const web = await exposePort(30080, 'foo');
+      await agent.start({ pathPrefix: conntrack.pathPrefix });
+      pauseKubeProxy();
+      const hold = async () => {
+        const flow = await client.hold(edge.ip, 30080);
+        expect(await flow.ask()).toBe('web');
+        return flow;
+      };
+      const sweeps = () => agent.metric('poolport_conntrack_sweeps_total', { result: 'success' });
+      await expect.poll(sweeps).toBe(1);
+      await edge.run('conntrack', '--flush');
+      await hold();
+      conntrack.behave('wait to delete');
+      onTestFinished(() => conntrack.behave('work'));
+      await cluster.annotate(web, { [LISTEN]: 'bar' });
+      await expect.poll(() => conntrack.calls().filter((args) => args.startsWith('-D'))).toHaveLength(1);
+
+      await cluster.annotate(web, { [LISTEN]: 'foo' });
+      await expect.poll(() => client.ask(edge.ip, 30080)).toBe('web');
+      const newcomer = await hold();
+      conntrack.behave('work');
+      await expect.poll(sweeps).toBeGreaterThan(1);
+
+      expect(await newcomer.ask()).toBe('web');
+    });
+
     test('a stuck conntrack delays no sync, and flows are cut without it', async () => {
       const conntrack = shim(sandbox, 'conntrack');
       const first = await exposePort(30080, 'foo');

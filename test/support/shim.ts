@@ -9,6 +9,8 @@ const BEHAVIOURS = {
   hang: 'exec sleep 600',
   /** Holds each call until the behaviour changes, then lets it through. */
   wait: 'while grep -q while "$behaviour"; do sleep 0.02; done',
+  /** The same, for conntrack's deletions only. */
+  'wait to delete': '[ "$1" != -D ] || while grep -q while "$behaviour"; do sleep 0.02; done',
 };
 
 /**

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseFlow } from '../../../agent/dataplane/conntrack.ts';
-import { Harvest } from '../../../agent/dataplane/stale-flows.ts';
+import { Harvest, isDue } from '../../../agent/dataplane/stale-flows.ts';
 import { podRecord, serviceRecord } from '../../support/records.ts';
 
 const NODE = '192.0.2.10';
@@ -15,8 +15,8 @@ function flow(protocol, to, backend, repliesTo = '10.244.0.1') {
   );
 }
 
-function filtersFor(suspect, decision, flows) {
-  const judge = {
+function judgeWith(decision) {
+  return {
     decisionOn: () => decision && { owner, target: { kind: 'service' }, ...decision },
     isLocal: (address) => address === NODE,
     isShutOut: () => false,
@@ -24,7 +24,10 @@ function filtersFor(suspect, decision, flows) {
     isInUse: ({ backend }) => backend === '10.0.0.1',
     isBackend: (_decision, { backend }) => backend === '10.0.0.1',
   };
-  const harvest = new Harvest([suspect], judge);
+}
+
+function filtersFor(suspect, decision, flows) {
+  const harvest = new Harvest([suspect], judgeWith(decision));
   for (const one of flows) harvest.visit(one);
   return harvest
     .removals()
@@ -71,6 +74,15 @@ test('a range that shrinks loses its flows one by one, since its backend is gett
     `udp ${NODE} 100 10.0.0.1 100`,
     `udp ${NODE} 101 10.0.0.1 101`,
   ]);
+});
+
+test('a deletion of all that a backend had is called off once the backend is in use again', () => {
+  const harvest = new Harvest([{ ports: ports('udp', 100, 200), cause: 'withdrawn', owner }], judgeWith(undefined));
+  harvest.visit(flow('udp', `${NODE}:200`, '10.0.0.2:200'));
+  const [removal] = harvest.removals();
+
+  expect(isDue(removal, judgeWith(undefined))).toBe(true);
+  expect(isDue(removal, { ...judgeWith(undefined), isInUse: () => true })).toBe(false);
 });
 
 test("a pod's port going away leaves kube-proxy's flows on that number alone", () => {
