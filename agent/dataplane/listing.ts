@@ -1,4 +1,7 @@
 // Reads what `nft -nn list` prints. Text is a third the size of nft's JSON, which also omits some of our rules.
+import { TABLE_NAME } from './schema.ts';
+
+const OUR_TABLE = new RegExp(`^table ${TABLE_NAME} \\{$.*?^\\}$`, 'ms');
 
 export interface Listing {
   /** Each chain's lines: its hook, if any, then its rules. */
@@ -7,7 +10,8 @@ export interface Listing {
   readonly dormant: boolean;
 }
 
-export function parseListing(text: string): Listing {
+export function parseListing(output: string): Listing {
+  const text = OUR_TABLE.exec(output)?.[0] ?? '';
   const chains = new Map<string, string[]>();
   const elements = new Map<string, string[]>();
   for (const [, kind, name = '', body = ''] of text.matchAll(/^\t(chain|set|map) (\S+) \{\n(.*?)^\t\}$/gms)) {

@@ -30,6 +30,13 @@ import {
   tableText,
 } from './transaction.ts';
 
+const LIST_TABLE = `list table ${TABLE_NAME}`;
+/**
+ * nft 1.0.6 fetches every element even for a terse `list table` (netfilter bug 1735), unless the same call has a
+ * terse `list ruleset`. That is for a family that is all but unused, and `parseListing` passes over its tables.
+ */
+const LIST_WITHOUT_ELEMENTS = ['-t', `list ruleset arp; ${LIST_TABLE}`];
+
 export interface Drift {
   readonly kind: 'table' | 'chain' | 'element';
   readonly detail: string;
@@ -80,7 +87,7 @@ export class Table {
 
   /** Listing elements is slow, so the frequent check leaves them out. */
   async compare(depth: 'chains' | 'fixed chains' | 'elements', signal?: AbortSignal): Promise<Drift | undefined> {
-    const args = ['-nn', ...(depth === 'elements' ? [] : ['-t']), 'list', 'table', ...TABLE_NAME.split(' ')];
+    const args = ['-nn', ...(depth === 'elements' ? [LIST_TABLE] : LIST_WITHOUT_ELEMENTS)];
     const text = await run('nft', args, { signal, timeoutMs: timeoutFor(this.#bytes) }).catch(unlessMissing);
     if (text === undefined) return { kind: 'table', detail: 'the table is gone' };
     const listing = parseListing(text);

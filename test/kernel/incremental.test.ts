@@ -162,6 +162,30 @@ test('with ten Services the table lists in under 50 KB', async () => {
   expect(listTable().length).toBeLessThan(50_000);
 });
 
+test.each([
+  ['a flushed chain', 'flush chain inet poolport closed_port', 'chain'],
+  ['an inserted rule', 'insert rule inet poolport nat_prerouting accept', 'chain'],
+  ['an added chain', 'add chain inet poolport stranger', 'chain'],
+  ['a dormant table', 'add table inet poolport { flags dormant; }', 'table'],
+  ['a lost table', 'delete table inet poolport', 'table'],
+  ["another program's table", 'add table arp other { flags dormant; }; add chain arp other stranger', undefined],
+])('the check that reads no elements, on %s', async (_, edit, kind) => {
+  const agent = newAgent(newStore(), {});
+  await agent.sync();
+  expect(await agent.dataplane.inspect('chains')).toBeUndefined();
+  execFileSync('nft', [edit]);
+  expect((await agent.dataplane.inspect('chains'))?.kind).toBe(kind);
+});
+
+test("another table's listing is not taken for ours", async () => {
+  await newAgent(newStore(), {}).sync();
+  execFileSync('nft', ['add table arp before { flags dormant; }; add chain arp before stranger']);
+  const everything = execFileSync('nft', ['-nn', 'list ruleset'], { encoding: 'utf8' });
+  expect(everything).toContain('chain stranger');
+  expect(parseListing(everything)).toMatchObject({ chains: parseListing(listTable()).chains, dormant: false });
+  expect(parseListing(everything).chains.has('stranger')).toBe(false);
+});
+
 test('nothing keeps an old plan alive', async () => {
   const store = newStore();
   const agent = newAgent(store, { serve: 'all' });
