@@ -9,7 +9,9 @@ const SPACING_MS = 1100;
 const STARTS = 5;
 
 export async function timeUntil(answer, { client, node }, port, act) {
-  const monitor = await client.monitor(node.ip, port, { intervalMs: 1, timeoutMs: 100 });
+  // A probe that a closing cuts in mid-reply hears nothing, and the next one has to wait for its time-out.
+  const timeoutMs = answer === 'refused' ? 10 : 100;
+  const monitor = await client.monitor(node.ip, port, { intervalMs: 1, timeoutMs });
   const before = monotonicMs();
   const [after] = await Promise.all([monitor.waitFor(answer, PATIENCE_MS), act()]);
   await monitor.stop();

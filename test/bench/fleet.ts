@@ -31,6 +31,7 @@ export class Fleet {
   ports = [];
   /** The Service whose changes are timed. It has one backend, so the first packet after a change shows it. */
   marker = nodePortService('marker', MARKER_PORT);
+  #kubeProxies = [];
 
   static async start() {
     const fleet = new Fleet();
@@ -95,8 +96,9 @@ export class Fleet {
 
   /** With its default minimum sync period, which the tests shorten. */
   async startKubeProxy(node = this.node) {
-    this.kubeProxy = await node.startKubeProxy('nftables', ['--iptables-min-sync-period=1s'], PATIENCE_MS);
-    return this.kubeProxy;
+    const kubeProxy = await node.startKubeProxy('nftables', ['--iptables-min-sync-period=1s'], PATIENCE_MS);
+    this.#kubeProxies.push(kubeProxy);
+    return kubeProxy;
   }
 
   async startAgent(flags = [], node = this.node) {
@@ -106,7 +108,7 @@ export class Fleet {
   /** Back to a node that runs nothing and remembers nothing. */
   async reset() {
     const { node } = this;
-    await Promise.all([node.agent.stop(), this.kubeProxy?.stop()]);
+    await Promise.all([node.agent.stop(), ...this.#kubeProxies.splice(0).map((one) => one.stop())]);
     for (const file of readdirSync(node.agent.stateDir)) rmSync(join(node.agent.stateDir, file));
     await node.nft('flush ruleset');
     await node.run('conntrack', '--flush');
