@@ -10,8 +10,9 @@ import { backends, type Surroundings } from './policy/backends.ts';
 import { type Claims, type PodClaims, podClaims, type ServiceClaims, serviceClaims } from './policy/claims.ts';
 import { decide } from './policy/decide.ts';
 import type { Leases, Outcome } from './policy/decisions.ts';
-import { listening, poolOf } from './policy/listening.ts';
+import { poolOf } from './policy/listening.ts';
 import { keyOf, type Node, type Pod, type Service } from './policy/objects.ts';
+import { standingOf, wantsForwarding } from './policy/standing.ts';
 import type { Settings } from './settings.ts';
 
 const EVERY_ADDRESS = ['0.0.0.0/0', '::/0'];
@@ -62,9 +63,7 @@ export class Planner {
   /** Tells the source what forwarding will need, so that it is there before the first sync. */
   announceNeeds(node: Node, claims: Claims = this.claims()): void {
     const { settings, source } = this.#context;
-    const forwarded = claims.services.filter(
-      (service) => (service.scope !== 'cluster' || asksForPorts(service)) && listening(service, node, settings).open,
-    );
+    const forwarded = claims.services.filter((service) => wantsForwarding(standingOf(service, node, settings)));
     source.need({
       slices: settings.serve === 'all' || forwarded.length > 0,
       pool: forwarded.some(({ scope }) => scope === 'pool') ? poolOf(node, settings.poolLabel) : undefined,

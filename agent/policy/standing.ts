@@ -45,6 +45,14 @@ export function standingOf(claims: ServiceClaims, node: Node, settings: PolicySe
   return standing;
 }
 
+export function wantsForwarding({ allocated, asked }: Standing): boolean {
+  return allocated.some(isForwarded) || asked.some(isForwarded);
+}
+
+function isForwarded({ state }: Decision): boolean {
+  return state === 'forwarded';
+}
+
 function allocatedPorts(
   claims: ServiceClaims,
   here: Listening,
