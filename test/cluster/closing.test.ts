@@ -162,7 +162,7 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
   test("an external IP closes even on a port whose number is another Service's open NodePort", async () => {
     const external = { addresses: { IPv4: '203.0.113.1', IPv6: '2001:db8:113::1' } };
     await client.route(EXTERNAL_CIDRS, edge);
-    await exposePort(30081, 'foo');
+    const other = await exposePort(30081, 'foo');
     const spec = { externalIPs: Object.values(external.addresses) };
     await expose(service('web', { ports: tcpAndUdp(30080, 30081), spec, annotations: elsewhere }));
     await expect.poll(() => answers(external, 30081)).toBe('web');
@@ -171,6 +171,13 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
 
     expect(await answers(external, 30081)).toBe('refused');
     await expectOpen(30081);
+
+    // Both now close that number, and the one that reopens must not take the other with it.
+    await cluster.annotate(other, elsewhere);
+    await expectClosed(30081);
+    await cluster.annotate(other, { [LISTEN]: 'foo' });
+    await expectOpen(30081);
+    expect(await answers(external, 30081)).toBe('refused');
   });
 
   test('a forwarded NodePort passes the guard on the addresses that are left to kube-proxy', async () => {
