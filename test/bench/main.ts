@@ -41,7 +41,7 @@ const options = new Command('npm run bench --')
     Object.keys(SCENARIOS).filter((name) => name !== 'soak'),
   )
   .option('--samples <count>', 'changes timed of each kind', count, 24)
-  .option('--rounds <count>', 'of the traffic scenario, a minute each', count, 5)
+  .option('--rounds <count>', 'of the traffic scenario, 80 s each', count, 5)
   .option('--no-kube-proxy', 'leave it out of changes and start, which it makes slow at 10,000')
   .option('--soak-minutes <count>', 'how long the soak runs', count, 30)
   .option('--out <folder>', 'for the table, JSON and plot', 'bench-results')
