@@ -12,7 +12,7 @@ import { decide } from './policy/decide.ts';
 import type { Leases, Outcome } from './policy/decisions.ts';
 import { poolOf } from './policy/listening.ts';
 import { keyOf, type Node, type Pod, type Service } from './policy/objects.ts';
-import { standingOf, wantsForwarding } from './policy/standing.ts';
+import { standingOf } from './policy/standing.ts';
 import type { Settings } from './settings.ts';
 
 const EVERY_ADDRESS = ['0.0.0.0/0', '::/0'];
@@ -63,7 +63,7 @@ export class Planner {
   /** Tells the source what forwarding will need, so that it is there before the first sync. */
   announceNeeds(node: Node, claims: Claims = this.claims()): void {
     const { settings, source } = this.#context;
-    const forwarded = claims.services.filter((service) => wantsForwarding(standingOf(service, node, settings)));
+    const forwarded = claims.services.filter((service) => standingOf(service, node, settings).wantsForwarding);
     source.need({
       slices: settings.serve === 'all' || forwarded.length > 0,
       pool: forwarded.some(({ scope }) => scope === 'pool') ? poolOf(node, settings.poolLabel) : undefined,

@@ -14,6 +14,7 @@ export interface Standing extends Listening {
   readonly allocated: readonly Decision[];
   /** Its requested ports and ranges: closed where the Service is. */
   readonly asked: readonly (Forwarded | Closed)[];
+  readonly wantsForwarding: boolean;
   readonly refusals: readonly Refusal[];
   readonly problems: readonly Problem[];
 }
@@ -29,6 +30,8 @@ export function standingOf(claims: ServiceClaims, node: Node, settings: PolicySe
   const pool = poolOf(node, settings.poolLabel);
   const here = listening(claims, node, settings);
   const refusals: Refusal[] = [];
+  const allocated = compact(allocatedPorts(claims, here, settings, refusals));
+  const asked = compact(askedPorts(claims, here, pool, refusals));
   const standing = {
     node,
     settings,
@@ -36,21 +39,14 @@ export function standingOf(claims: ServiceClaims, node: Node, settings: PolicySe
     open: here.open,
     reason: here.reason,
     named: here.named,
-    allocated: compact(allocatedPorts(claims, here, settings, refusals)),
-    asked: compact(askedPorts(claims, here, pool, refusals)),
+    allocated,
+    asked,
+    wantsForwarding: [...allocated, ...asked].some(({ state }) => state === 'forwarded'),
     refusals: compact(refusals),
     problems: serviceProblems(claims, pool, settings),
   };
   remembered.set(claims, standing);
   return standing;
-}
-
-export function wantsForwarding({ allocated, asked }: Standing): boolean {
-  return allocated.some(isForwarded) || asked.some(isForwarded);
-}
-
-function isForwarded({ state }: Decision): boolean {
-  return state === 'forwarded';
 }
 
 function allocatedPorts(
