@@ -1,5 +1,6 @@
 // The cost of poolport to an open port that kube-proxy serves: a node with the agent against its twin without.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { DELETE_TABLE } from '../../agent/dataplane/transaction.ts';
 import { duel, LOADS } from './duel.ts';
 import { nodePortService, SUBJECTS } from './fleet.ts';
 import { progress } from './results.ts';
@@ -41,7 +42,7 @@ export async function traffic(fleet, record, { rounds }) {
         await sleep(SETTLE_MS);
         for (const load of LOADS) duels.push({ round, subject, load, ...(await duel(fleet, load, pair)) });
         await node.agent.stop();
-        await node.nft('add table inet poolport; delete table inet poolport');
+        await node.nft(DELETE_TABLE);
       }
     }
   }

@@ -3,6 +3,7 @@
 //   FAULT_ROUNDS=1000 FAULT_SEED=7 npm test -- faults
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { DELETE_TABLE } from '../../agent/dataplane/transaction.ts';
 import {
   endpointSlices,
   FAMILIES,
@@ -65,7 +66,7 @@ const FAULTS = {
     weight: 4,
     gap: true,
     async run({ host }, edits) {
-      await host.nft('add table inet poolport; delete table inet poolport');
+      await host.nft(DELETE_TABLE);
       await edits();
     },
   },

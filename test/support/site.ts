@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeEach, expect } from 'vitest';
+import { DELETE_TABLE } from '../../agent/dataplane/transaction.ts';
 import { FAMILIES, LISTEN, service, tcpAndUdp } from './index.ts';
 
 export const KUBE_PROXY_MODES = ['nftables', 'iptables'];
@@ -79,7 +80,7 @@ export async function useSite(sandbox, mode = 'nftables', name = mode) {
 /** Leaves the node as if it had never run an agent. */
 export async function removeAgent(node) {
   await node.agent.stop('SIGKILL');
-  await node.nft('add table inet poolport; delete table inet poolport');
+  await node.nft(DELETE_TABLE);
   for (const name of readdirSync(node.agent.stateDir)) rmSync(join(node.agent.stateDir, name), { recursive: true });
   node.agent.options = {};
 }
