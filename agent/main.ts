@@ -1,15 +1,15 @@
 import { setFlagsFromString } from 'node:v8';
 import { Command, CommanderError } from 'commander';
-import { cleanupCommand } from './cli/cleanup.ts';
-import { demoCommand } from './cli/demo.ts';
-import { doctorCommand } from './cli/doctor.ts';
-import { explainCommand } from './cli/explain.ts';
-import { planCommand } from './cli/plan.ts';
-import { publishedCommand } from './cli/published.ts';
-import { runCommand } from './cli/run.ts';
-import { statusCommand } from './cli/status.ts';
-import { Fatal } from './errors.ts';
-import { VERSION } from './version.ts';
+import { cleanupCommand } from './cli/cleanup/command.ts';
+import { demoCommand } from './cli/demo/command.ts';
+import { doctorCommand } from './cli/doctor/command.ts';
+import { explainCommand } from './cli/explain/command.ts';
+import { planCommand } from './cli/plan/command.ts';
+import { publishedCommand } from './cli/published/command.ts';
+import { runCommand } from './cli/run/command.ts';
+import { statusCommand } from './cli/status/command.ts';
+import { Fatal } from './util/errors.ts';
+import { VERSION } from './util/version.ts';
 
 const EXAMPLES = `
 Examples:

@@ -1,4 +1,4 @@
-import type { Claim } from '../policy/decisions.ts';
+import type { Claim } from '../model/decisions.ts';
 
 /** Short enough for a table's column. */
 export const CLAIM_NAMES: Readonly<Record<Claim['kind'], string>> = {

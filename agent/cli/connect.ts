@@ -2,11 +2,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { messageOf } from '../async.ts';
-import { type ApiClient, hasStatus } from '../cluster/client.ts';
-import type { ApiLocation } from '../cluster/credentials.ts';
-import { Fatal } from '../errors.ts';
-import { printable } from './terminal.ts';
+import { type ApiClient, hasStatus } from '../cluster/api/client.ts';
+import type { ApiLocation } from '../cluster/api/credentials.ts';
+import { Fatal, messageOf } from '../util/errors.ts';
+import { printable } from '../util/text.ts';
 
 /** `--kubeconfig`, then $KUBECONFIG, then ~/.kube/config, then the pod's own account. */
 export function locate({ kubeconfig, apiServer }: ApiLocation, otherwise = ''): ApiLocation {

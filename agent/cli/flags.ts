@@ -1,9 +1,9 @@
 // The flags that several commands share, and the parsers of flag values.
 import { InvalidArgumentError, Option } from 'commander';
-import type { ProgramSettings } from '../dataplane/program.ts';
-import { canonicalCidr } from '../ip.ts';
-import { type Ports, PROTOCOLS, parseProtocol, parseSpan, type Span } from '../policy/ports.ts';
-import type { HttpAddress } from '../settings.ts';
+import type { ProgramSettings } from '../dataplane/render/program.ts';
+import { canonicalCidr } from '../model/addresses.ts';
+import { type Ports, PROTOCOLS, parseProtocol, parseSpan, type Span } from '../model/ports.ts';
+import type { HttpAddress } from '../model/settings.ts';
 
 /** SSH, etcd, the API server, kubelet, kube-proxy, yurthub, VXLAN and the agent. */
 const PROTECTED_PORTS =

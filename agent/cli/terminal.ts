@@ -1,5 +1,7 @@
 // Text for people. Every piece is escaped here, on its way out, because much of it was written by a cluster's users.
+
 import { styleText } from 'node:util';
+import { printable } from '../util/text.ts';
 
 export type Style = 'bold' | 'dim' | 'red' | 'green' | 'yellow' | 'cyan';
 export type Piece = string | { readonly text: string; readonly style: Style | undefined };
@@ -15,19 +17,6 @@ const STYLES: Readonly<Record<string, Style>> = {
   warning: 'yellow',
   error: 'red',
 };
-
-/** Control characters, and the invisible ones that hide or reorder text. */
-const UNPRINTABLE = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
-
-/** Spelt as in JSON, so that it is also safe on JSON's own strings. */
-export function printable(text: string): string {
-  return text.replace(UNPRINTABLE, (found) =>
-    found
-      .split('')
-      .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`)
-      .join(''),
-  );
-}
 
 export function styled(style: Style, text: string): Piece {
   return { text, style };
@@ -73,16 +62,6 @@ export function print(text: string): void {
   // `| head` closes the pipe early, which is no failure.
   if (process.stdout.listenerCount('error') === 0) process.stdout.on('error', exitOnClosedPipe);
   process.stdout.write(text);
-}
-
-export function count(amount: number, noun: string): string {
-  return `${amount} ${noun}${amount === 1 ? '' : 's'}`;
-}
-
-/** The first few, and how many more there are. */
-export function some(names: readonly string[], shown = 3): string {
-  if (names.length <= shown + 1) return names.join(', ');
-  return `${names.slice(0, shown).join(', ')} and ${names.length - shown} more`;
 }
 
 export function duration(seconds: number): string {

@@ -1,21 +1,19 @@
 // Kubernetes objects become slim records here. Omitted fields get the API server's defaults.
 import type { V1Endpoint, V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
-import { addressesIn, canonicalAddress, canonicalCidr } from '../ip.ts';
-import { compact } from '../policy/compact.ts';
+import { addressesIn, canonicalAddress, canonicalCidr, FAMILIES, familyOf } from '../model/addresses.ts';
 import {
   ANNOTATIONS,
   type Endpoint,
   type EndpointSlice,
-  FAMILIES,
-  familyOf,
   keyOf,
   type Named,
   type Node,
   type Pod,
   type PodPort,
   type Service,
-} from '../policy/objects.ts';
-import { MAX_PORT, type Protocol, parseProtocol } from '../policy/ports.ts';
+} from '../model/objects.ts';
+import { MAX_PORT, type Protocol, parseProtocol } from '../model/ports.ts';
+import { compact } from '../util/collections.ts';
 
 export const FIELD_MANAGER = 'poolport';
 const DEFAULT_AFFINITY_SECONDS = 10800;

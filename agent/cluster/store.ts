@@ -1,5 +1,5 @@
-import { type EndpointSlice, type Node, oldestFirst, type Pod, type Service } from '../policy/objects.ts';
-import { sameData } from '../same-data.ts';
+import { type EndpointSlice, type Node, oldestFirst, type Pod, type Service } from '../model/objects.ts';
+import { sameData } from '../util/same-data.ts';
 
 /** Slim records by `namespace/name`. An update that changes no kept field changes nothing. */
 export class Collection<T> {

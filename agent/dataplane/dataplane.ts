@@ -1,21 +1,21 @@
 // Keeps the kernel in step with what is desired: by difference while all is well, whole after any doubt.
 
 import type { Logger } from 'pino';
-import { messageOf } from '../async.ts';
-import type { Decision } from '../policy/decisions.ts';
-import { sameData } from '../same-data.ts';
-import { type AttemptListener, Attempts } from './attempts.ts';
-import { absentJudge, enforcingJudge } from './flow-judge.ts';
-import { GuardLease, type GuardWish } from './guard.ts';
-import type { ProgramSettings } from './program.ts';
-import { type Desired, Ruleset } from './ruleset.ts';
-import { type Element, EXTRA_CHAINS, GUARD, STAMP } from './schema.ts';
-import { SetReader } from './set-reader.ts';
-import type { FlowJudge, Suspect } from './stale-flows.ts';
-import { closedPorts, suspectsAmong, suspectsIn, withdrawals } from './suspects.ts';
-import { Sweeper } from './sweeper.ts';
-import { type Drift, removeTable, setGuard, Table } from './table.ts';
-import { type Delta, Tracker } from './tracker.ts';
+import type { Decision } from '../model/decisions.ts';
+import { messageOf } from '../util/errors.ts';
+import { sameData } from '../util/same-data.ts';
+import { absentJudge, enforcingJudge } from './conntrack/flow-judge.ts';
+import type { FlowJudge, Suspect } from './conntrack/stale-flows.ts';
+import { closedPorts, suspectsAmong, suspectsIn, withdrawals } from './conntrack/suspects.ts';
+import { Sweeper } from './conntrack/sweeper.ts';
+import { type AttemptListener, Attempts } from './nft/attempts.ts';
+import { GuardLease, type GuardWish } from './nft/guard.ts';
+import { SetReader } from './nft/set-reader.ts';
+import { type Drift, removeTable, setGuard, Table } from './nft/table.ts';
+import type { ProgramSettings } from './render/program.ts';
+import { type Desired, Ruleset } from './render/ruleset.ts';
+import { type Element, EXTRA_CHAINS, GUARD, STAMP } from './render/schema.ts';
+import { type Delta, Tracker } from './render/tracker.ts';
 
 export interface DataplaneContext {
   readonly log: Logger;

@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
-import { jitter, messageOf, sleep } from '../async.ts';
+import { messageOf } from '../util/errors.ts';
+import { jitter, sleep } from '../util/wait.ts';
 import type { Dataplane } from './dataplane.ts';
-import type { Drift } from './table.ts';
+import type { Drift } from './nft/table.ts';
 
 const STAMP_INTERVAL_MS = 1000;
 const CHAIN_INTERVAL_MS = 25_000;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Fatal } from '../errors.ts';
+import { Fatal } from '../util/errors.ts';
 import { FAMILIES } from './network/addresses.ts';
 import type { Host } from './network/host.ts';
 import type { Protocol } from './network/prober-protocol.ts';

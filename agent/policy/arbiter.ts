@@ -1,6 +1,6 @@
-import type { Claim, Decision, Forwarded, Open, Refusal } from './decisions.ts';
-import { familyOf } from './objects.ts';
-import { contains, covers, MAX_PORT, overlaps, type Ports, type Protocol, portKey } from './ports.ts';
+import { familyOf, isWildcard } from '../model/addresses.ts';
+import type { Claim, Decision, Forwarded, Open, Refusal } from '../model/decisions.ts';
+import { contains, covers, MAX_PORT, overlaps, type Ports, type Protocol, portKey } from '../model/ports.ts';
 
 type Obstacle = Omit<Refusal, 'claim'>;
 
@@ -82,10 +82,6 @@ export class Arbiter {
       ...this.#listeners.filter(inRange).map((ports): [Ports, Obstacle] => [ports, { cause: 'listener' }]),
     ].sort(([a], [b]) => a.first - b.first);
   }
-}
-
-export function isWildcard(hostIP: string): boolean {
-  return hostIP === '0.0.0.0' || hostIP === '::';
 }
 
 function collide(a: Claim, b: Claim): boolean {

@@ -1,7 +1,9 @@
 // Chooses a Service's backends as kube-proxy would, within the Service's scope.
-import type { AddressBook } from './addresses.ts';
-import type { ServiceTarget } from './decisions.ts';
-import { type Endpoint, type EndpointSlice, type Family, familyOf, type Node } from './objects.ts';
+
+import { type Family, familyOf } from '../model/addresses.ts';
+import type { ServiceTarget } from '../model/decisions.ts';
+import type { Endpoint, EndpointSlice, Node } from '../model/objects.ts';
+import type { AddressBook } from './address-book.ts';
 
 const ZONE_LABEL = 'topology.kubernetes.io/zone';
 
@@ -20,7 +22,7 @@ export interface Backends {
 }
 
 /** What this node knows of its place in the cluster. */
-export interface Surroundings {
+export interface Topology {
   readonly node: Node;
   /** The other nodes of its pool. */
   readonly poolNodes: ReadonlySet<string>;
@@ -35,7 +37,7 @@ export function backends(
   target: ServiceTarget,
   family: Family,
   slices: Iterable<EndpointSlice>,
-  around: Surroundings,
+  around: Topology,
 ): Backends {
   const all = candidates(target, family, slices, around);
   const anywhere = usable(all, (ready) => followHints(ready, around.node));
@@ -52,7 +54,7 @@ function candidates(
   target: ServiceTarget,
   family: Family,
   slices: Iterable<EndpointSlice>,
-  around: Surroundings,
+  around: Topology,
 ): Candidate[] {
   const found: Candidate[] = [];
   const wanted = target.port;
@@ -70,7 +72,7 @@ function candidates(
   return found;
 }
 
-function inScope({ node }: Endpoint, { scope }: ServiceTarget, around: Surroundings): boolean {
+function inScope({ node }: Endpoint, { scope }: ServiceTarget, around: Topology): boolean {
   if (scope === 'cluster' || node === around.node.name) return true;
   return scope === 'pool' && node !== undefined && around.poolNodes.has(node);
 }
@@ -78,7 +80,7 @@ function inScope({ node }: Endpoint, { scope }: ServiceTarget, around: Surroundi
 function confirmedAddress(
   { address, pod }: Endpoint,
   family: Family,
-  { node, addresses }: Surroundings,
+  { node, addresses }: Topology,
 ): string | undefined {
   if (node.addresses.includes(address)) return address;
   if (pod === undefined) return addresses.stale ? undefined : address;

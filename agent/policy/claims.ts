@@ -1,14 +1,15 @@
 // Annotations are parsed here, once per object. Nothing in this file depends on the node.
+
+import type { Parsed, Problem } from '../model/diagnostics.ts';
+import { ANNOTATIONS, type Owner, type Pod, type PodPort, type Service } from '../model/objects.ts';
+import type { Ports } from '../model/ports.ts';
+import { compact } from '../util/collections.ts';
 import { type ListenRule, parseListen } from './annotations/listen.ts';
 import { type PublishedPort, parsePublish, parsePublished } from './annotations/publish.ts';
 import { parseRanges } from './annotations/ranges.ts';
 import { type PortRequest, parseRequests } from './annotations/requests.ts';
 import { parseSelector, type Selector } from './annotations/selector.ts';
 import { parseTopology, type Scope } from './annotations/topology.ts';
-import { compact } from './compact.ts';
-import { ANNOTATIONS, type Owner, type Pod, type PodPort, type Service } from './objects.ts';
-import type { Ports } from './ports.ts';
-import type { Parsed, Problem } from './problems.ts';
 
 export interface ServiceClaims {
   readonly service: Service;

@@ -2,15 +2,16 @@
 // so the outcome never depends on the order of events:
 //
 //   open NodePorts > hostPorts > published ports > requested ports > ranges > closed ports
+
+import type { Closed, Decision, Leases, Outcome, PolicySettings } from '../model/decisions.ts';
+import type { Problem } from '../model/diagnostics.ts';
+import { keyOf, type Node, oldestFirst, type Pod, type Service } from '../model/objects.ts';
+import { onePort, type Ports, portKey } from '../model/ports.ts';
 import { Arbiter } from './arbiter.ts';
 import type { Claims } from './claims.ts';
-import type { Closed, Decision, Leases, Outcome, PolicySettings } from './decisions.ts';
 import { poolOf } from './listening.ts';
-import { keyOf, type Node, oldestFirst, type Pod, type Service } from './objects.ts';
-import { onePort, type Ports, portKey } from './ports.ts';
-import type { Problem } from './problems.ts';
 import { NO_LEASES, publish } from './publishing.ts';
-import { type Standing, standingOf } from './standing.ts';
+import { type ServiceOnNode, serviceOnNode } from './service-on-node.ts';
 import { podProblems, udpReuse } from './warnings.ts';
 
 export interface Situation {
@@ -25,7 +26,7 @@ export interface Situation {
 export function decide(claims: Claims, { node, settings, listeners, leases }: Situation): Outcome {
   const pool = poolOf(node, settings.poolLabel);
   const services = claims.services
-    .map((one) => standingOf(one, node, settings))
+    .map((one) => serviceOnNode(one, node, settings))
     .sort((a, b) => oldestFirst(a.service, b.service));
   const pods = claims.pods.toSorted((a, b) => oldestFirst(a.pod, b.pod));
   const arbiter = new Arbiter(settings.protectedPorts, listeners);
@@ -73,7 +74,7 @@ export function decide(claims: Claims, { node, settings, listeners, leases }: Si
   };
 }
 
-function hostPorts(pod: Pod, services: readonly Standing[], settings: PolicySettings): Decision[] {
+function hostPorts(pod: Pod, services: readonly ServiceOnNode[], settings: PolicySettings): Decision[] {
   if (pod.hostNetwork) return [];
   const balanced = pod.serviceLbFor && services.find(({ service }) => keyOf(service) === pod.serviceLbFor);
   return pod.ports.flatMap((port): Decision[] => {

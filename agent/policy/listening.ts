@@ -1,8 +1,8 @@
+import type { PolicySettings } from '../model/decisions.ts';
+import type { Node } from '../model/objects.ts';
 import { matchListen } from './annotations/listen.ts';
 import { matchesSelector } from './annotations/selector.ts';
 import type { ServiceClaims } from './claims.ts';
-import type { PolicySettings } from './decisions.ts';
-import type { Node } from './objects.ts';
 
 /** Whether a Service listens on a node. It governs every port of the Service. */
 export interface Listening {

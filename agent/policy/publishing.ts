@@ -1,9 +1,11 @@
 // `docker run -P` for pods: a free port for each chosen container port, the same one for the pod's life.
+
+import type { Forwarded, Leases } from '../model/decisions.ts';
+import { keyOf, type Pod, type PodPort } from '../model/objects.ts';
+import { contains, covers, onePort, type Ports, PROTOCOLS, type Protocol, portKey, type Span } from '../model/ports.ts';
+import { compareText } from '../util/text.ts';
 import type { Arbiter } from './arbiter.ts';
 import type { PodClaims } from './claims.ts';
-import type { Forwarded, Leases } from './decisions.ts';
-import { compareText, keyOf, type Pod, type PodPort } from './objects.ts';
-import { contains, covers, onePort, type Ports, PROTOCOLS, type Protocol, portKey, type Span } from './ports.ts';
 
 export const NO_LEASES: Leases = { held: {}, freed: [] };
 

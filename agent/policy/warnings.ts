@@ -1,10 +1,11 @@
 // The annotation problems that show only on a given node, or with given flags.
+
+import type { Closed, Decision, PolicySettings } from '../model/decisions.ts';
+import { describePool, type Problem } from '../model/diagnostics.ts';
+import { ANNOTATIONS, describeOwner } from '../model/objects.ts';
+import { contains, formatPorts, formatSpan, type Span } from '../model/ports.ts';
 import { caseFlaw } from './annotations/listen.ts';
 import type { PodClaims, ServiceClaims } from './claims.ts';
-import type { Closed, Decision, PolicySettings } from './decisions.ts';
-import { ANNOTATIONS, describeOwner } from './objects.ts';
-import { contains, formatPorts, formatSpan, type Span } from './ports.ts';
-import { describePool, type Problem } from './problems.ts';
 
 export const KUBERNETES_NODE_PORTS: Span = { first: 30000, last: 32767 };
 

@@ -1,6 +1,6 @@
-import { describeRefusal, type Outcome, type Refusal } from '../policy/decisions.ts';
-import type { Owner } from '../policy/objects.ts';
-import { describeProblem } from '../policy/problems.ts';
+import { describeRefusal, type Outcome, type Refusal } from '../model/decisions.ts';
+import { describeProblem } from '../model/diagnostics.ts';
+import type { Owner } from '../model/objects.ts';
 
 /** Something that an object's owner should hear of, in a log line and an Event. */
 export interface Finding {

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
-import type { Decision } from '../policy/decisions.ts';
-import { describeOwner, type Owner } from '../policy/objects.ts';
-import { formatPorts, portKey } from '../policy/ports.ts';
+import type { Decision } from '../model/decisions.ts';
+import { describeOwner, type Owner } from '../model/objects.ts';
+import { formatPorts, portKey } from '../model/ports.ts';
 
 interface Entry {
   decision: Decision;

@@ -1,8 +1,8 @@
 // The only module that knows prom-client. Every series exists from the start, and none names a Service.
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import { RESOURCES } from '../cluster/source.ts';
-import { PROTOCOLS } from '../policy/ports.ts';
-import { VERSION } from '../version.ts';
+import { PROTOCOLS } from '../model/ports.ts';
+import { VERSION } from '../util/version.ts';
 
 export const STATES = ['closed', 'open', 'forwarded'] as const;
 export const SEVERITIES = ['error', 'warning'] as const;

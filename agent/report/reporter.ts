@@ -2,16 +2,16 @@
 import type { Logger } from 'pino';
 import type { SourceMonitor } from '../cluster/source.ts';
 import type { Sync } from '../dataplane/dataplane.ts';
-import type { Desired } from '../dataplane/ruleset.ts';
-import type { Outcome } from '../policy/decisions.ts';
+import type { Desired } from '../dataplane/render/ruleset.ts';
+import type { Outcome } from '../model/decisions.ts';
+import { describeOwner, type Node } from '../model/objects.ts';
+import type { Mode, Settings } from '../model/settings.ts';
 import { poolOf } from '../policy/listening.ts';
-import { describeOwner, type Node } from '../policy/objects.ts';
-import type { Mode, Settings } from '../settings.ts';
-import type { ApiWriter } from './api-writer.ts';
+import type { ApiWriter } from '../writeback/api-writer.ts';
+import { corrections } from '../writeback/published.ts';
 import { type Finding, findingsOf } from './findings.ts';
 import { PortHistory } from './history.ts';
 import { type Metrics, REFUSALS, SEVERITIES, STATES } from './metrics.ts';
-import { corrections } from './published.ts';
 
 export interface ReporterContext {
   readonly settings: Settings;

@@ -1,13 +1,13 @@
-import { backendsOf } from '../dataplane/flow-judge.ts';
-import type { Desired } from '../dataplane/ruleset.ts';
-import type { Forwarded } from '../policy/decisions.ts';
-import { familyOf } from '../policy/objects.ts';
-import { portKey } from '../policy/ports.ts';
-import type { Parts, Reconciler } from '../reconciler.ts';
-import { VERSION } from '../version.ts';
+import type { Parts, Reconciler } from '../daemon/reconciler.ts';
+import { backendsOf } from '../dataplane/conntrack/flow-judge.ts';
+import type { Desired } from '../dataplane/render/ruleset.ts';
+import { familyOf } from '../model/addresses.ts';
+import type { Forwarded } from '../model/decisions.ts';
+import { portKey } from '../model/ports.ts';
+import { type PortStatus, STATUS_PATH, type Status, viewDecision, viewProblem, viewRefusal } from '../model/status.ts';
+import { VERSION } from '../util/version.ts';
 import type { Metrics } from './metrics.ts';
 import type { Answer, Routes } from './servers.ts';
-import { type PortStatus, STATUS_PATH, type Status, viewDecision, viewProblem, viewRefusal } from './status.ts';
 
 /** A scrape must not hang with nft. */
 const COUNTER_WAIT_MS = 1000;

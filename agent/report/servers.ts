@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import { createServer, type Server } from 'node:http';
 import type { ListenOptions } from 'node:net';
-import { messageOf } from '../async.ts';
+import { messageOf } from '../util/errors.ts';
 
 export interface Answer {
   readonly status?: number;

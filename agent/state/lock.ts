@@ -1,7 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { closeSync, mkdirSync, openSync } from 'node:fs';
-import { codeOf, messageOf } from '../async.ts';
-import { Fatal } from '../errors.ts';
+import { codeOf, Fatal, messageOf } from '../util/errors.ts';
 
 const HELD_ELSEWHERE = 75;
 

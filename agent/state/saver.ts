@@ -2,9 +2,11 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
-import { Backoff, Bell, messageOf, sleep } from '../async.ts';
-import { sameData } from '../same-data.ts';
-import { FILES, removeDurably, writeDurably } from './files.ts';
+import { messageOf } from '../util/errors.ts';
+import { removeDurably, writeDurably } from '../util/files.ts';
+import { sameData } from '../util/same-data.ts';
+import { Backoff, sleep, Wakeup } from '../util/wait.ts';
+import { FILES } from './files.ts';
 import { encode, type SavedState, type Snapshot } from './snapshot.ts';
 
 /** These are SD cards: at most one write a second for decisions, and far fewer for endpoints. */
@@ -29,7 +31,7 @@ export interface SaverContext {
 /** Writes the snapshot and `boot.nft` behind the syncs. A failure costs only the files. */
 export class Saver {
   readonly #context: SaverContext;
-  readonly #bell = new Bell();
+  readonly #wakeup = new Wakeup();
   #due = Number.POSITIVE_INFINITY;
   #onDisk: Snapshot | undefined;
   #decidedAt = 0;
@@ -54,7 +56,7 @@ export class Saver {
   async run(signal: AbortSignal): Promise<void> {
     const backoff = new Backoff(MIN_GAP_MS, 10_000);
     while (!signal.aborted) {
-      await this.#bell.wait(signal, this.#due - performance.now());
+      await this.#wakeup.wait(signal, this.#due - performance.now());
       if (performance.now() < this.#due) continue;
       const started = performance.now();
       if (await this.#save()) backoff.reset();
@@ -68,7 +70,7 @@ export class Saver {
     const due = performance.now() + delayMs;
     if (due >= this.#due) return;
     this.#due = due;
-    this.#bell.ring();
+    this.#wakeup.notify();
   }
 
   async #save(): Promise<boolean> {

@@ -5,11 +5,11 @@ import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 import * as v from 'valibot';
-import { codeOf, messageOf } from '../async.ts';
 import type { PoolNodes } from '../cluster/store.ts';
-import type { CniMemory } from '../dataplane/cni-cache.ts';
-import type { Leases } from '../policy/decisions.ts';
-import type { EndpointSlice, Node, Pod, Service } from '../policy/objects.ts';
+import type { CniMemory } from '../host/cni-cache.ts';
+import type { Leases } from '../model/decisions.ts';
+import type { EndpointSlice, Node, Pod, Service } from '../model/objects.ts';
+import { codeOf, messageOf } from '../util/errors.ts';
 import { FILES } from './files.ts';
 
 const FORMAT = 1;

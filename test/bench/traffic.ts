@@ -1,6 +1,6 @@
 // The cost of poolport to an open port that kube-proxy serves: a node with the agent against its twin without.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { DELETE_TABLE } from '../../agent/dataplane/transaction.ts';
+import { DELETE_TABLE } from '../../agent/dataplane/render/transaction.ts';
 import { duel, LOADS } from './duel.ts';
 import { nodePortService, SUBJECTS } from './fleet.ts';
 import { progress } from './results.ts';

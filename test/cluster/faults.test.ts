@@ -3,7 +3,7 @@
 //   FAULT_ROUNDS=1000 FAULT_SEED=7 npm test -- faults
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { DELETE_TABLE } from '../../agent/dataplane/transaction.ts';
+import { DELETE_TABLE } from '../../agent/dataplane/render/transaction.ts';
 import {
   endpointSlices,
   FAMILIES,

@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { expect, test, vi } from 'vitest';
-import { endFlows, listFlows } from '../../agent/dataplane/conntrack.ts';
+import { endFlows, listFlows } from '../../agent/dataplane/conntrack/conntrack.ts';
 
 const filter = { protocol: 'udp', address: '192.0.2.10', port: 30053, backend: '10.244.0.5', backendPort: 53 };
 

@@ -6,12 +6,12 @@ import fc from 'fast-check';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { ClusterStore } from '../../agent/cluster/store.ts';
-import { CniCache } from '../../agent/dataplane/cni-cache.ts';
+import { Planner } from '../../agent/daemon/planner.ts';
 import { Dataplane } from '../../agent/dataplane/dataplane.ts';
-import { HostWatcher } from '../../agent/dataplane/host-watcher.ts';
-import { parseListing } from '../../agent/dataplane/listing.ts';
-import { Planner } from '../../agent/planner.ts';
-import { keyOf } from '../../agent/policy/objects.ts';
+import { parseListing } from '../../agent/dataplane/nft/listing.ts';
+import { CniCache } from '../../agent/host/cni-cache.ts';
+import { HostWatcher } from '../../agent/host/watcher.ts';
+import { keyOf } from '../../agent/model/objects.ts';
 import { anyNode, anyPod, anyService, anySlice } from '../support/generated.ts';
 import { ANNOTATIONS, nodeIn, SETTINGS, serviceRecord } from '../support/records.ts';
 

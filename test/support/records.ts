@@ -1,10 +1,11 @@
 // Slim records and settings for tests of policy and the dataplane, which need no cluster.
+
+import { describeOwner } from '../../agent/model/objects.ts';
+import { formatPorts } from '../../agent/model/ports.ts';
 import { podClaims, serviceClaims } from '../../agent/policy/claims.ts';
 import { decide } from '../../agent/policy/decide.ts';
-import { describeOwner } from '../../agent/policy/objects.ts';
-import { formatPorts } from '../../agent/policy/ports.ts';
 
-export { ANNOTATIONS } from '../../agent/policy/objects.ts';
+export { ANNOTATIONS } from '../../agent/model/objects.ts';
 
 export const POOL_LABEL = 'apps.openyurt.io/nodepool';
 

@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeEach, expect } from 'vitest';
-import { DELETE_TABLE } from '../../agent/dataplane/transaction.ts';
+import { DELETE_TABLE } from '../../agent/dataplane/render/transaction.ts';
 import { FAMILIES, LISTEN, service, tcpAndUdp } from './index.ts';
 
 export const KUBE_PROXY_MODES = ['nftables', 'iptables'];

@@ -4,9 +4,9 @@ import { Command } from 'commander';
 import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
 import { policyFlags } from '../../agent/cli/flags.ts';
-import { load } from '../../agent/cli/plan/load.ts';
-import { makePlan } from '../../agent/cli/plan/plan.ts';
 import { asJson, asText } from '../../agent/cli/plan/render.ts';
+import { load } from '../../agent/fleet/load.ts';
+import { makePlan } from '../../agent/fleet/plan.ts';
 import { cells, poolport, scratchFolder } from '../support/commands.ts';
 import { endpointSlices, LISTEN, nodeObject, POOL_LABEL, podObject, poolportPath, service } from '../support/index.ts';
 

@@ -1,16 +1,15 @@
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { messageOf } from '../../async.ts';
-import { explainNft } from '../../dataplane/features.ts';
-import { absentJudge } from '../../dataplane/flow-judge.ts';
-import { SetReader } from '../../dataplane/set-reader.ts';
-import { closedPorts } from '../../dataplane/suspects.ts';
-import { sweepOnce } from '../../dataplane/sweeper.ts';
-import { removeTable } from '../../dataplane/table.ts';
-import { Fatal } from '../../errors.ts';
-import { socketIn } from '../../report/status.ts';
+import { absentJudge } from '../../dataplane/conntrack/flow-judge.ts';
+import { closedPorts } from '../../dataplane/conntrack/suspects.ts';
+import { sweepOnce } from '../../dataplane/conntrack/sweeper.ts';
+import { explainNft } from '../../dataplane/nft/features.ts';
+import { SetReader } from '../../dataplane/nft/set-reader.ts';
+import { removeTable } from '../../dataplane/nft/table.ts';
+import { socketIn } from '../../model/status.ts';
 import { FILES } from '../../state/files.ts';
 import { lockStateDir } from '../../state/lock.ts';
+import { Fatal, messageOf } from '../../util/errors.ts';
 
 export async function cleanup(stateDir: string): Promise<void> {
   // A running agent would put the table straight back.

@@ -1,5 +1,6 @@
-import { messageOf } from '../../async.ts';
-import { columns, count, json, keyword, type Piece, paragraphs, print, styled } from '../terminal.ts';
+import { messageOf } from '../../util/errors.ts';
+import { count } from '../../util/text.ts';
+import { columns, json, keyword, type Piece, paragraphs, print, styled } from '../terminal.ts';
 import { checkAgent, checkPool, checkSource } from './cluster.ts';
 import { checkDnat } from './dnat.ts';
 import { type AgentFlags, Facts } from './facts.ts';

@@ -1,10 +1,10 @@
 // The agent, its rights and its Node.
 import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
-import { messageOf } from '../../async.ts';
-import { hasStatus } from '../../cluster/client.ts';
+import { hasStatus } from '../../cluster/api/client.ts';
 import { poolOf } from '../../policy/listening.ts';
-import { quote } from '../../policy/problems.ts';
-import { MODE_MEANINGS } from '../status/wording.ts';
+import { messageOf } from '../../util/errors.ts';
+import { quote } from '../../util/text.ts';
+import { MODE_MEANINGS } from '../wording.ts';
 import type { AgentFlags, Facts } from './facts.ts';
 import { error, type Finding, note, warning } from './finding.ts';
 

@@ -1,7 +1,7 @@
 // The guard closes every port of its range that nothing claims, and so hides other programs' DNAT rules there.
-import { Networks } from '../../ip.ts';
-import { contains, formatSpan, overlaps, type Span } from '../../policy/ports.ts';
-import { count, some } from '../terminal.ts';
+import { Networks } from '../../model/addresses.ts';
+import { contains, formatSpan, overlaps, type Span } from '../../model/ports.ts';
+import { count, some } from '../../util/text.ts';
 import { type Facts, legacyTables } from './facts.ts';
 import { type Finding, unseen, warning } from './finding.ts';
 import {

@@ -1,16 +1,16 @@
 // What doctor looks at. Each fact is read once, and one that cannot be read costs only the checks that need it.
 import { readFileSync } from 'node:fs';
 import type { V1Node } from '@kubernetes/client-node';
-import { messageOf } from '../../async.ts';
-import { ApiClient } from '../../cluster/client.ts';
-import type { ApiLocation } from '../../cluster/credentials.ts';
+import { ApiClient } from '../../cluster/api/client.ts';
+import type { ApiLocation } from '../../cluster/api/credentials.ts';
 import { slimNode } from '../../cluster/slim.ts';
-import { run } from '../../dataplane/exec.ts';
-import type { ProgramSettings } from '../../dataplane/program.ts';
-import type { PolicySettings } from '../../policy/decisions.ts';
-import type { Node } from '../../policy/objects.ts';
-import type { Status } from '../../report/status.ts';
-import { askAgent } from '../status/ask.ts';
+import type { ProgramSettings } from '../../dataplane/render/program.ts';
+import type { PolicySettings } from '../../model/decisions.ts';
+import type { Node } from '../../model/objects.ts';
+import type { Status } from '../../model/status.ts';
+import { messageOf } from '../../util/errors.ts';
+import { run } from '../../util/exec.ts';
+import { askAgent } from '../ask-agent.ts';
 import { Ruleset } from './ruleset.ts';
 
 export interface AgentFlags extends PolicySettings, ApiLocation, Omit<ProgramSettings, 'observe'> {
@@ -35,7 +35,7 @@ export class Facts {
   /** Missing when there is no Node of that name. */
   readonly node = once(() => this.#readNode());
   readonly manifests = once(async () =>
-    (await import('../plan/load.ts')).load({ filename: [this.flags.manifests ?? ''] }),
+    (await import('../../fleet/load.ts')).load({ filename: [this.flags.manifests ?? ''] }),
   );
 
   static async gather(flags: AgentFlags): Promise<Facts> {

@@ -1,5 +1,5 @@
 // Would another program's forward chain drop a connection that poolport has just sent to a pod?
-import { Networks } from '../../ip.ts';
+import { Networks } from '../../model/addresses.ts';
 import { type Facts, legacyTables } from './facts.ts';
 import { error, type Finding, unseen, warning } from './finding.ts';
 import { at, type Chain, cidrOf, type Rule, type Ruleset, requiredOf, usesExtension, within } from './ruleset.ts';

@@ -1,5 +1,5 @@
-import { probeFeatures } from '../../dataplane/features.ts';
-import { familyOf } from '../../policy/objects.ts';
+import { probeFeatures } from '../../dataplane/nft/features.ts';
+import { familyOf } from '../../model/addresses.ts';
 import { type Facts, readProc } from './facts.ts';
 import { error, type Finding, warning } from './finding.ts';
 

@@ -1,6 +1,6 @@
 // poolport masquerades every packet that carries its mark bit, and sets that bit on some. Nobody else may use it.
-import { run } from '../../dataplane/exec.ts';
-import { count, some } from '../terminal.ts';
+import { run } from '../../util/exec.ts';
+import { count, some } from '../../util/text.ts';
 import { type Facts, legacyTables } from './facts.ts';
 import { type Finding, unseen, warning } from './finding.ts';
 import { at, placeOf, type Rule, usesExtension, within } from './ruleset.ts';

@@ -1,8 +1,7 @@
 // Whoever serves Services on this node, and whether poolport can stand in front of it.
-import { hasIpvs } from '../../dataplane/host.ts';
-import { Networks } from '../../ip.ts';
-import { familyOf } from '../../policy/objects.ts';
-import { count, some } from '../terminal.ts';
+import { hasIpvs } from '../../host/proc.ts';
+import { familyOf, Networks } from '../../model/addresses.ts';
+import { count, some } from '../../util/text.ts';
 import { type Facts, legacyTables } from './facts.ts';
 import { error, type Finding, note, unseen, warning } from './finding.ts';
 import { at, cidrOf, type Rule, type Ruleset, requiredOf, valuesOf } from './ruleset.ts';

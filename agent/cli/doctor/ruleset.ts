@@ -1,7 +1,7 @@
 // Other programs' rules, from nft's JSON (libnftables-json(5)). iptables-nft's rules are among them, but their
 // extensions, such as `-m conntrack` and `-j MARK`, show only as {"xt": {"name": ...}}, without their arguments.
 import { isMapping } from '../../cluster/manifests/schemas.ts';
-import { run } from '../../dataplane/exec.ts';
+import { run } from '../../util/exec.ts';
 
 interface InTable {
   readonly family: string;

@@ -1,12 +1,13 @@
-import { Fatal } from '../../errors.ts';
-import type { PolicySettings } from '../../policy/decisions.ts';
-import { contains, formatSpan } from '../../policy/ports.ts';
-import type { ClaimView, Status } from '../../report/status.ts';
+import type { InputOptions } from '../../fleet/load.ts';
+import type { PolicySettings } from '../../model/decisions.ts';
+import { contains, formatSpan } from '../../model/ports.ts';
+import type { ClaimView, Status } from '../../model/status.ts';
+import { Fatal } from '../../util/errors.ts';
+import { some } from '../../util/text.ts';
+import { askAgent } from '../ask-agent.ts';
 import { CLAIM_NAMES } from '../claim-names.ts';
-import type { InputOptions } from '../plan/load.ts';
-import { askAgent } from '../status/ask.ts';
-import { CLOSED_MEANINGS, MODE_MEANINGS, portOf } from '../status/wording.ts';
-import { ageOf, columns, json, keyword, line, type Piece, paragraphs, print, some } from '../terminal.ts';
+import { ageOf, columns, json, keyword, line, type Piece, paragraphs, print } from '../terminal.ts';
+import { CLOSED_MEANINGS, MODE_MEANINGS, portOf } from '../wording.ts';
 import { type Explanation, explanations, type NodeView, type Question } from './explanation.ts';
 
 export interface ExplainOptions extends InputOptions, PolicySettings {

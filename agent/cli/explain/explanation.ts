@@ -1,6 +1,6 @@
 // Picks, from all that a node decided, what bears on one port.
-import { contains, PROTOCOLS, type Protocol } from '../../policy/ports.ts';
-import type { ClaimView, DecisionView, PortStatus, ProblemView, RefusalView, Status } from '../../report/status.ts';
+import { contains, PROTOCOLS, type Protocol } from '../../model/ports.ts';
+import type { ClaimView, DecisionView, PortStatus, ProblemView, RefusalView, Status } from '../../model/status.ts';
 
 export interface Question {
   readonly port: number;

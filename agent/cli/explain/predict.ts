@@ -1,10 +1,11 @@
-import type { Decision, PolicySettings } from '../../policy/decisions.ts';
-import { familyOf, type Node } from '../../policy/objects.ts';
-import { viewDecision, viewProblem, viewRefusal } from '../../report/status.ts';
-import { Findings } from '../plan/findings.ts';
-import { Forecast } from '../plan/forecast.ts';
-import { type InputOptions, load } from '../plan/load.ts';
-import { nodeNamed } from '../plan/sites.ts';
+import { Findings } from '../../fleet/findings.ts';
+import { Forecast } from '../../fleet/forecast.ts';
+import { type InputOptions, load } from '../../fleet/load.ts';
+import { nodeNamed } from '../../fleet/sites.ts';
+import { familyOf } from '../../model/addresses.ts';
+import type { Decision, PolicySettings } from '../../model/decisions.ts';
+import type { Node } from '../../model/objects.ts';
+import { viewDecision, viewProblem, viewRefusal } from '../../model/status.ts';
 import type { NodeView } from './explanation.ts';
 
 /** What the agent on this node would decide from these objects, and what could not be read of them. */

@@ -1,9 +1,9 @@
-import type { PolicySettings } from '../../policy/decisions.ts';
+import { type InputOptions, load } from '../../fleet/load.ts';
+import { makePlan } from '../../fleet/plan.ts';
+import type { Relabel } from '../../fleet/sites.ts';
+import type { PolicySettings } from '../../model/decisions.ts';
 import { print } from '../terminal.ts';
-import { type InputOptions, load } from './load.ts';
-import { makePlan } from './plan.ts';
 import { asJson, asText } from './render.ts';
-import type { Relabel } from './sites.ts';
 
 export interface PlanOptions extends InputOptions, PolicySettings {
   readonly output: 'table' | 'json';

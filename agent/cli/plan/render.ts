@@ -1,11 +1,12 @@
-import { formatPorts } from '../../policy/ports.ts';
+import { ANSWERS, type Row } from '../../fleet/answers.ts';
+import { type Finding, SEVERITIES } from '../../fleet/findings.ts';
+import { alikePools, groupsFor, isMixed, type PoolGroup, total } from '../../fleet/groups.ts';
+import { answersIn, type Move, type Plan, type Pool } from '../../fleet/plan.ts';
+import { OTHER_POOLS } from '../../fleet/sites.ts';
+import { formatPorts } from '../../model/ports.ts';
+import { count, some } from '../../util/text.ts';
 import { CLAIM_NAMES } from '../claim-names.ts';
-import { columns, count, json, keyword, line, type Piece, paragraphs, some, styled, table } from '../terminal.ts';
-import { ANSWERS, type Row } from './answers.ts';
-import { type Finding, SEVERITIES } from './findings.ts';
-import { alikePools, groupsFor, isMixed, type PoolGroup, total } from './groups.ts';
-import { answersIn, type Move, type Plan, type Pool } from './plan.ts';
-import { OTHER_POOLS } from './sites.ts';
+import { columns, json, keyword, line, type Piece, paragraphs, styled, table } from '../terminal.ts';
 
 /** With more groups of pools than this, columns give way to a list for each port. */
 const MAX_COLUMNS = 6;

@@ -1,12 +1,13 @@
 import type { V1Pod } from '@kubernetes/client-node';
-import { Backoff, Bell, messageOf, sleep } from '../../async.ts';
-import { ApiClient, hasStatus } from '../../cluster/client.ts';
-import { type ApiLocation, loadCredentials } from '../../cluster/credentials.ts';
-import { Reflector } from '../../cluster/reflector.ts';
-import { Fatal } from '../../errors.ts';
-import type { Span } from '../../policy/ports.ts';
+import { ApiClient, hasStatus } from '../../cluster/api/client.ts';
+import { type ApiLocation, loadCredentials } from '../../cluster/api/credentials.ts';
+import { Reflector } from '../../cluster/api/reflector.ts';
+import type { Span } from '../../model/ports.ts';
+import { Fatal, messageOf } from '../../util/errors.ts';
+import { count } from '../../util/text.ts';
+import { Backoff, sleep, Wakeup } from '../../util/wait.ts';
 import { describeFailure, locate } from '../connect.ts';
-import { count, print } from '../terminal.ts';
+import { print } from '../terminal.ts';
 import { endpointsOf, type PublishedEndpoint } from './endpoints.ts';
 import { type Format, format } from './formats.ts';
 import { reload, replaceFile } from './output.ts';
@@ -78,7 +79,7 @@ async function follow({ client, ...pods }: Pods, options: PublishedOptions): Pro
   const stop = new AbortController();
   const { signal } = stop;
   for (const name of ['SIGINT', 'SIGTERM']) process.once(name, () => stop.abort());
-  const bell = new Bell();
+  const wakeup = new Wakeup();
   let byPod: Map<string, PublishedEndpoint[]> | undefined;
   let trouble: string | undefined;
 
@@ -88,12 +89,12 @@ async function follow({ client, ...pods }: Pods, options: PublishedOptions): Pro
       ...pods,
       replace(items) {
         byPod = new Map(items);
-        bell.ring();
+        wakeup.notify();
       },
       set(key, endpoints) {
         if (endpoints === undefined) byPod?.delete(key);
         else byPod?.set(key, endpoints);
-        bell.ring();
+        wakeup.notify();
       },
       healthy() {
         if (trouble !== undefined) say('the API server answers again');
@@ -115,7 +116,7 @@ async function follow({ client, ...pods }: Pods, options: PublishedOptions): Pro
   while (!signal.aborted) {
     const text = byPod && format([...byPod.values()].flat(), options);
     if (text === undefined || text === delivered) {
-      await bell.wait(signal);
+      await wakeup.wait(signal);
       continue;
     }
     try {

@@ -1,7 +1,7 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { slimPod } from '../../cluster/slim.ts';
+import { contains, type Protocol, type Span } from '../../model/ports.ts';
 import { podClaims } from '../../policy/claims.ts';
-import { contains, type Protocol, type Span } from '../../policy/ports.ts';
 
 /** One entry of `published -o json`. */
 export interface PublishedEndpoint {

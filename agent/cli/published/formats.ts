@@ -1,4 +1,5 @@
-import { compareText, familyOf } from '../../policy/objects.ts';
+import { familyOf } from '../../model/addresses.ts';
+import { compareText } from '../../util/text.ts';
 import { columns, json, paragraphs } from '../terminal.ts';
 import type { PublishedEndpoint } from './endpoints.ts';
 

@@ -1,8 +1,7 @@
 import { open, realpath, rename, rm, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { execa } from 'execa';
-import { codeOf, messageOf } from '../../async.ts';
-import { Fatal } from '../../errors.ts';
+import { codeOf, Fatal, messageOf } from '../../util/errors.ts';
 
 const RELOAD_TIMEOUT_MS = 60_000;
 

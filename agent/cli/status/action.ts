@@ -1,22 +1,10 @@
-import { compareText } from '../../policy/objects.ts';
-import { formatSpan } from '../../policy/ports.ts';
-import type { PortStatus, Status } from '../../report/status.ts';
+import { formatSpan } from '../../model/ports.ts';
+import type { PortStatus, Status } from '../../model/status.ts';
+import { compareText, count } from '../../util/text.ts';
+import { askAgent } from '../ask-agent.ts';
 import { CLAIM_NAMES } from '../claim-names.ts';
-import {
-  ageOf,
-  columns,
-  count,
-  duration,
-  json,
-  keyword,
-  type Piece,
-  paragraphs,
-  print,
-  styled,
-  table,
-} from '../terminal.ts';
-import { askAgent } from './ask.ts';
-import { CLOSED_MEANINGS, MODE_MEANINGS, portOf } from './wording.ts';
+import { ageOf, columns, duration, json, keyword, type Piece, paragraphs, print, styled, table } from '../terminal.ts';
+import { CLOSED_MEANINGS, MODE_MEANINGS, portOf } from '../wording.ts';
 
 export interface StatusOptions {
   readonly output: 'table' | 'json';

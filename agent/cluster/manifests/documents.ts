@@ -1,5 +1,5 @@
 // Text becomes plain values. Strict JSON takes a fast path; the rest, and JSON's errors, go to the YAML parser.
-import { messageOf } from '../../async.ts';
+import { messageOf } from '../../util/errors.ts';
 import { lineAt } from './decode.ts';
 import { Malformed } from './errors.ts';
 import { MAX_NESTING, MAX_YAML_DOCUMENT } from './limits.ts';

@@ -1,4 +1,4 @@
-import { codeOf, messageOf } from '../../async.ts';
+import { codeOf, messageOf } from '../../util/errors.ts';
 
 /** What is wrong with a file's content. The reader adds the file's name. */
 export class Malformed extends Error {

@@ -2,7 +2,7 @@ import { type BigIntStats, createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import type { Readable } from 'node:stream';
-import { codeOf } from '../../async.ts';
+import { codeOf } from '../../util/errors.ts';
 import { Malformed, ManifestError } from './errors.ts';
 import { MAX_FILE_BYTES, MAX_FILES, MAX_FOLDER_DEPTH, MIB } from './limits.ts';
 

@@ -1,6 +1,6 @@
 // Bytes become Kubernetes objects: decode.ts > documents.ts > here, checked by schemas.ts.
 import * as v from 'valibot';
-import { quote } from '../../policy/problems.ts';
+import { quote } from '../../util/text.ts';
 import { decode } from './decode.ts';
 import { type Document, documentsIn } from './documents.ts';
 import { Malformed, ManifestError } from './errors.ts';

@@ -2,8 +2,8 @@
 // Each message is the fix: it follows "FIELD is VALUE; ".
 import { isIP } from 'node:net';
 import * as v from 'valibot';
-import { canonicalAddress, canonicalCidr } from '../../ip.ts';
-import { MAX_PORT } from '../../policy/ports.ts';
+import { canonicalAddress, canonicalCidr } from '../../model/addresses.ts';
+import { MAX_PORT } from '../../model/ports.ts';
 
 /** Helm and kubectl write null for what is unset. */
 export function maybe<Schema extends v.GenericSchema>(schema: Schema) {

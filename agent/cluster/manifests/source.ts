@@ -1,6 +1,6 @@
-import { messageOf } from '../../async.ts';
+import { type EndpointSlice, keyOf, type Node, type Pod, type Service } from '../../model/objects.ts';
 import { poolOf } from '../../policy/listening.ts';
-import { type EndpointSlice, keyOf, type Node, type Pod, type Service } from '../../policy/objects.ts';
+import { messageOf } from '../../util/errors.ts';
 import { nameOf, slimNode, slimPod, slimService, slimSlice } from '../slim.ts';
 import type { Needs, Source, SourceContext } from '../source.ts';
 import { Malformed, ManifestError } from './errors.ts';

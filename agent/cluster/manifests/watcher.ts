@@ -1,7 +1,7 @@
 // Tells when manifests have changed and look whole. Polling finds every change; inotify only makes it prompt.
 import { type BigIntStats, type FSWatcher, watch } from 'node:fs';
 import { join } from 'node:path';
-import { Bell, sleep } from '../../async.ts';
+import { sleep, Wakeup } from '../../util/wait.ts';
 import { type Listing, listManifests } from './files.ts';
 
 const POLL_MS = 1000;
@@ -14,7 +14,7 @@ const MAX_SETTLE_MS = 10_000;
 
 export class ManifestWatcher {
   readonly #path: string;
-  readonly #bell = new Bell();
+  readonly #wakeup = new Wakeup();
   readonly #watchers = new Map<string, FSWatcher>();
   /** Files that were written under their own name, not renamed into place. */
   readonly #written = new Set<string>();
@@ -43,12 +43,12 @@ export class ManifestWatcher {
   /** Whether what was read since `listing` belongs to one moment. */
   async stillCurrent(listing: Listing): Promise<boolean> {
     if (sameFiles(listing, await this.#list())) return true;
-    this.#bell.ring();
+    this.#wakeup.notify();
     return false;
   }
 
   async mayHaveChanged(signal: AbortSignal): Promise<void> {
-    await this.#bell.wait(signal, POLL_MS);
+    await this.#wakeup.wait(signal, POLL_MS);
     await sleep(GATHER_MS, signal);
   }
 
@@ -86,7 +86,7 @@ export class ManifestWatcher {
       try {
         const watcher = watch(folder, (event, name) => {
           if (event === 'change' && name !== null) this.#written.add(join(folder, name));
-          this.#bell.ring();
+          this.#wakeup.notify();
         });
         this.#watchers.set(key, watcher);
         watcher.on('error', () => this.#watchers.delete(key));

@@ -14,7 +14,7 @@ import {
   type ScalarTag,
   type YAMLError,
 } from 'yaml';
-import { quote } from '../../policy/problems.ts';
+import { quote } from '../../util/text.ts';
 import { lineAt } from './decode.ts';
 import { Malformed } from './errors.ts';
 import { MAX_ALIASED_VALUES, MAX_ALIASES, MAX_NESTING, MAX_YAML_DOCUMENT, MAX_YAML_TOKENS, MIB } from './limits.ts';

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { execa } from 'execa';
-import { Fatal } from '../../errors.ts';
+import { Fatal } from '../../util/errors.ts';
 import { isolated } from '../isolation.ts';
 import { type CondaTool, type DebianTool, KUBERNETES_VERSION, TOOLS, type ToolName } from './catalog.ts';
 import { debianCommand, installDebian } from './debian.ts';

@@ -1,5 +1,5 @@
 // The forgiving list syntax that the port annotations share: JSON, YAML flow style or plain text.
-import type { Flaws } from '../problems.ts';
+import type { Flaws } from '../../model/diagnostics.ts';
 
 export const MAX_ENTRIES = 1000;
 const MAX_NAMES_LISTED = 20;

@@ -1,7 +1,8 @@
 import * as v from 'valibot';
-import type { PodPort } from '../objects.ts';
-import { MAX_PORT, type Protocol, parseProtocol, portKey } from '../ports.ts';
-import { Flaws, type Parsed, quote } from '../problems.ts';
+import { Flaws, type Parsed } from '../../model/diagnostics.ts';
+import type { PodPort } from '../../model/objects.ts';
+import { MAX_PORT, type Protocol, parseProtocol, portKey } from '../../model/ports.ts';
+import { quote } from '../../util/text.ts';
 import { PortNames, splitEntries } from './entries.ts';
 
 /** One entry of `poolport.dev/published`. */

@@ -1,5 +1,14 @@
-import { formatPorts, formatSpan, overlaps, type Ports, parseProtocol, parseSpan, type Span } from '../ports.ts';
-import { Flaws, type Parsed, quote } from '../problems.ts';
+import { Flaws, type Parsed } from '../../model/diagnostics.ts';
+import {
+  formatPorts,
+  formatSpan,
+  overlaps,
+  type Ports,
+  parseProtocol,
+  parseSpan,
+  type Span,
+} from '../../model/ports.ts';
+import { quote } from '../../util/text.ts';
 import { splitEntries } from './entries.ts';
 
 /** Linux's default `ip_local_port_range`. */

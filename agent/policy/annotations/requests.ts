@@ -1,6 +1,7 @@
-import type { ServicePort } from '../objects.ts';
-import { formatPorts, onePort, parsePort, portKey } from '../ports.ts';
-import { Flaws, type Parsed, quote } from '../problems.ts';
+import { Flaws, type Parsed } from '../../model/diagnostics.ts';
+import type { ServicePort } from '../../model/objects.ts';
+import { formatPorts, onePort, parsePort, portKey } from '../../model/ports.ts';
+import { quote } from '../../util/text.ts';
 import { PortNames, splitEntries, unwrap } from './entries.ts';
 
 /** A node port that a Service asks for, and the Service port that it leads to. */

@@ -1,5 +1,6 @@
 // Kubernetes label selectors: https://kubernetes.io/docs/concepts/overview/working-with-objects/labels/
-import { type Parsed, quote } from '../problems.ts';
+import type { Parsed } from '../../model/diagnostics.ts';
+import { quote } from '../../util/text.ts';
 
 type Requirement = { readonly key: string } & (
   | { readonly operator: 'exists' | 'absent' }

@@ -1,4 +1,5 @@
-import { type Parsed, quote } from '../problems.ts';
+import type { Parsed } from '../../model/diagnostics.ts';
+import { quote } from '../../util/text.ts';
 
 /** Where a Service's backends may be. */
 export type Scope = 'cluster' | 'pool' | 'node';

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { canonicalAddress, canonicalCidr, Networks } from '../../../agent/ip.ts';
+import { canonicalAddress, canonicalCidr, Networks } from '../../../agent/model/addresses.ts';
 
 test.each([
   ['2001:DB8:0:0::01', '2001:db8::1'],

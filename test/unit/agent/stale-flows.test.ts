@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { parseFlow } from '../../../agent/dataplane/conntrack.ts';
-import { Harvest, isDue } from '../../../agent/dataplane/stale-flows.ts';
+import { parseFlow } from '../../../agent/dataplane/conntrack/conntrack.ts';
+import { Harvest, isDue } from '../../../agent/dataplane/conntrack/stale-flows.ts';
 import { podRecord, serviceRecord } from '../../support/records.ts';
 
 const NODE = '192.0.2.10';

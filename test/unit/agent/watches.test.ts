@@ -6,10 +6,10 @@ import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { pino } from 'pino';
 import { expect, onTestFinished, test } from 'vitest';
-import { ApiSource } from '../../../agent/cluster/api-source.ts';
-import { ApiClient } from '../../../agent/cluster/client.ts';
+import { ApiClient } from '../../../agent/cluster/api/client.ts';
+import { ApiSource } from '../../../agent/cluster/api/source.ts';
 import { ClusterStore } from '../../../agent/cluster/store.ts';
-import { keepEvent } from '../../../agent/report/events.ts';
+import { keepEvent } from '../../../agent/writeback/events.ts';
 import { serviceRecord } from '../../support/records.ts';
 
 const service = (name, resourceVersion = '1') => ({

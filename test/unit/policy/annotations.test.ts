@@ -1,10 +1,10 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { describeProblem } from '../../../agent/model/diagnostics.ts';
+import { formatPorts } from '../../../agent/model/ports.ts';
 import { parseRanges } from '../../../agent/policy/annotations/ranges.ts';
 import { parseRequests } from '../../../agent/policy/annotations/requests.ts';
 import { podClaims, serviceClaims } from '../../../agent/policy/claims.ts';
-import { formatPorts } from '../../../agent/policy/ports.ts';
-import { describeProblem } from '../../../agent/policy/problems.ts';
 import { anyAnnotationText, longAnnotations } from '../../support/hostile-text.ts';
 import { ANNOTATIONS, podRecord, serviceRecord } from '../../support/records.ts';
 

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { AddressBook } from '../../../agent/policy/addresses.ts';
+import { AddressBook } from '../../../agent/policy/address-book.ts';
 import { backends } from '../../../agent/policy/backends.ts';
 import { nodeIn, serviceRecord } from '../../support/records.ts';
 

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { describeProblem } from '../../../agent/policy/problems.ts';
+import { describeProblem } from '../../../agent/model/diagnostics.ts';
 import { ANNOTATIONS, decideFor, nodeIn, serviceRecord } from '../../support/records.ts';
 
 const POOLS = ['foo', 'bar', 'baz', undefined];

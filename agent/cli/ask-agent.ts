@@ -1,0 +1,37 @@
+import { get, type IncomingMessage } from 'node:http';
+import { text } from 'node:stream/consumers';
+import { STATUS_PATH, type Status, socketIn } from '../model/status.ts';
+import { codeOf, Fatal, messageOf } from '../util/errors.ts';
+
+/** The agent lists its counters first, which takes seconds with a large table on a small box. */
+const TIMEOUT_MS = 20_000;
+
+/** Asks this node's agent, over the socket in its state directory. */
+export async function askAgent(stateDir: string): Promise<Status> {
+  const socketPath = socketIn(stateDir);
+  const signal = AbortSignal.timeout(TIMEOUT_MS);
+  try {
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      get({ socketPath, path: STATUS_PATH, signal, agent: false }, resolve).on('error', reject);
+    });
+    const body = await text(response);
+    if (response.statusCode !== 200) throw new Error(`status ${response.statusCode}`);
+    return JSON.parse(body);
+  } catch (error) {
+    throw new Fatal(explainFailure(error, socketPath));
+  }
+}
+
+function explainFailure(error: unknown, socket: string): string {
+  switch (codeOf(error)) {
+    case 'ENOENT':
+    case 'ECONNREFUSED':
+      return `no agent is running on ${socket}; run this in the agent's pod (kubectl exec), or check --state-dir`;
+    case 'EACCES':
+      return `only the agent's user may open ${socket}; run this as root`;
+    case 'ABORT_ERR':
+      return `the agent on ${socket} did not answer within ${TIMEOUT_MS / 1000} s; read its log`;
+    default:
+      return `the agent on ${socket} gave no usable answer (${messageOf(error)}); read its log`;
+  }
+}

@@ -1,0 +1,51 @@
+import { Command, InvalidArgumentError } from 'commander';
+import { parseSelector } from '../../policy/annotations/selector.ts';
+import { apiFlags, flag, policyFlags, switchFlag } from '../flags.ts';
+import { examples, outputFlag } from '../options.ts';
+import type { PublishedOptions } from './action.ts';
+
+export function publishedCommand(): Command {
+  const command = new Command('published').description("list ready pods' published ports, for an outside balancer");
+  const options = [
+    flag('-l, --selector <labels>', 'only pods with these labels').argParser(checkSelector),
+    flag('--port <name|number>', 'only this container port; -o haproxy needs it'),
+    flag('-n, --namespace <name>', "where to look (default: the kubeconfig's namespace)").argParser(checkNamespace),
+    switchFlag('-A, --all-namespaces', 'look in every namespace'),
+    outputFlag('table', 'json', 'haproxy'),
+    flag('--backend <name>', 'the name of the HAProxy backend').argParser(checkBackend).default('poolport'),
+    switchFlag('-w, --watch', 'keep running, and write again on each change'),
+    flag('--file <path>', 'replace this file atomically, instead of printing'),
+    flag('--reload <command>', 'a shell command to run after each write of --file'),
+    ...policyFlags().filter((option) => option.name() === 'publish-range'),
+    ...apiFlags(),
+  ];
+  for (const option of options) command.addOption(option);
+  return command
+    .addHelpText(
+      'after',
+      examples(
+        ['Where each replica answers', 'poolport published --selector app=web --port http'],
+        [
+          'Keep HAProxy current',
+          "poolport published -l app=web --port http -o haproxy --backend web --watch \\\n    --file /etc/haproxy/conf.d/web.cfg --reload 'systemctl reload haproxy && sleep 2'",
+        ],
+      ),
+    )
+    .action(async (options: PublishedOptions) => (await import('./action.ts')).published(options));
+}
+
+function checkSelector(text: string): string {
+  const [flaw] = parseSelector(text).flaws;
+  if (flaw !== undefined) throw new InvalidArgumentError(`${flaw.cause}; ${flaw.fix}.`);
+  return text;
+}
+
+function checkNamespace(text: string): string {
+  if (/^[a-z0-9][a-z0-9-]{0,62}$/.test(text)) return text;
+  throw new InvalidArgumentError('Use lower-case letters, digits and "-".');
+}
+
+function checkBackend(text: string): string {
+  if (/^[\w.:-]+$/.test(text)) return text;
+  throw new InvalidArgumentError('HAProxy allows letters, digits, "-", "_", "." and ":".');
+}

@@ -1,0 +1,66 @@
+import { Command } from 'commander';
+import { onePort } from '../../model/ports.ts';
+import { MODES, type Settings } from '../../model/settings.ts';
+import { Fatal } from '../../util/errors.ts';
+import {
+  apiFlags,
+  durationOfAtLeast,
+  flag,
+  nodeNameFlag,
+  parsedFlag,
+  parseHttpAddress,
+  policyFlags,
+  programFlags,
+  stateDirFlag,
+  switchFlag,
+} from '../flags.ts';
+
+/** For a hung nft or disk; kubelet waits 30 s. */
+const SHUTDOWN_MS = 5000;
+
+const EXAMPLES = `
+Examples:
+  poolport run                                   in the DaemonSet's pod
+  poolport run --mode observe                    count what would be closed, and close nothing
+  poolport run --node-name edge-1 --manifests /etc/poolport --serve all`;
+
+export function runCommand(): Command {
+  const command = new Command('run').description("keep this node's ports in step with the cluster");
+  const duration = durationOfAtLeast(1000);
+  for (const option of [
+    nodeNameFlag(),
+    ...apiFlags(),
+    flag('--manifests <path>', 'watch this file or folder instead of an API server').conflicts([
+      'kubeconfig',
+      'apiServer',
+    ]),
+    stateDirFlag(),
+    parsedFlag('--http-address <host:port>', '/metrics, /healthz and /readyz', parseHttpAddress, ':9744'),
+    flag('--mode <mode>', 'the Node label poolport.dev/mode overrides it').choices(MODES).default('enforce'),
+    ...policyFlags(),
+    ...programFlags(),
+    switchFlag('--stable-addresses', "pods keep their addresses through a reboot, so the snapshot's can be trusted"),
+    flag('--cni-cache-dir <path>', "libcni's result cache").default('/var/lib/cni/results'),
+    parsedFlag('--watch-timeout <duration>', 'how long a silent link can go unnoticed', duration, '20s'),
+    parsedFlag('--audit-interval <duration>', 'how often every element is compared with the kernel', duration, '5m'),
+    parsedFlag('--guard-timeout <duration>', 'how long the guard outlives the agent', duration, '4m'),
+    flag('--log-level <level>', 'the least that is logged').choices(['debug', 'info', 'warn', 'error']).default('info'),
+  ]) {
+    command.addOption(option);
+  }
+  return command.addHelpText('after', EXAMPLES).action(run);
+}
+
+async function run(flags: Settings): Promise<void> {
+  if (!flags.nodeName) throw new Fatal("this node's name is not known; pass --node-name or set NODE_NAME", 2);
+  const settings = { ...flags, protectedPorts: [...flags.protectedPorts, onePort('tcp', flags.httpAddress.port)] };
+  const stop = new AbortController();
+  for (const name of ['SIGTERM', 'SIGINT']) {
+    process.once(name, () => {
+      stop.abort();
+      setTimeout(() => process.exit(), SHUTDOWN_MS).unref();
+    });
+  }
+  const { runAgent } = await import('../../daemon/agent.ts');
+  await runAgent(settings, stop.signal);
+}

@@ -1,0 +1,50 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Logger } from 'pino';
+import type { Node } from '../model/objects.ts';
+import { MODES, type Mode, type Settings } from '../model/settings.ts';
+import { FILES } from '../state/files.ts';
+import { quote } from '../util/text.ts';
+import { sleep } from '../util/wait.ts';
+
+const MODE_LABEL = 'poolport.dev/mode';
+const POLL_MS = 500;
+
+/** The file beats the Node's label, which beats the flag: the closer to the node, the fewer things must work. */
+export class ModeSwitch {
+  readonly #flag: Mode;
+  readonly #file: string;
+  readonly #log: Logger;
+  #disabled: boolean;
+  #badLabel: string | undefined;
+
+  constructor({ mode, stateDir }: Settings, log: Logger) {
+    this.#flag = mode;
+    this.#file = join(stateDir, FILES.disabled);
+    this.#log = log;
+    this.#disabled = existsSync(this.#file);
+  }
+
+  get disabled(): boolean {
+    return this.#disabled;
+  }
+
+  modeOn(node: Node | undefined): Mode {
+    const label = node?.labels[MODE_LABEL];
+    const labelled = MODES.find((mode) => mode === label);
+    const badLabel = labelled === undefined ? label : undefined;
+    if (badLabel !== undefined && badLabel !== this.#badLabel) {
+      this.#log.warn(`the Node label ${MODE_LABEL}=${quote(badLabel)} is ignored; use one of: ${MODES.join(', ')}`);
+    }
+    this.#badLabel = badLabel;
+    return this.#disabled ? 'off' : (labelled ?? this.#flag);
+  }
+
+  async watchFile(changed: () => void, signal: AbortSignal): Promise<void> {
+    for (; !signal.aborted; await sleep(POLL_MS, signal)) {
+      if (existsSync(this.#file) === this.#disabled) continue;
+      this.#disabled = !this.#disabled;
+      changed();
+    }
+  }
+}

@@ -1,0 +1,153 @@
+// Turns an outcome into elements, owner by owner, rendering again only what changed. No I/O.
+
+import { type Decision, type Outcome, sameDecision } from '../../model/decisions.ts';
+import { describeOwner, keyOf, type Owner, type Pod, type Service } from '../../model/objects.ts';
+import { compact } from '../../util/collections.ts';
+import { sameData } from '../../util/same-data.ts';
+import type { Suspect } from '../conntrack/stale-flows.ts';
+import { disturbed, type Footprint } from '../conntrack/suspects.ts';
+import { type Addresses, closingElements, podPortElements, sharedElements } from './elements.ts';
+import { StableNumbers } from './numbering.ts';
+import type { ProgramSettings } from './program.ts';
+import { type BackendsOf, type Memory, NO_MEMORY, NUMBER_BITS, Route, type ServicePortDecision } from './route.ts';
+import type { Element } from './schema.ts';
+import { Tracker } from './tracker.ts';
+
+/** Everything that the table should reflect. */
+export interface Desired {
+  readonly outcome: Outcome;
+  /** As they were when the outcome was decided. The store may have moved on since. */
+  readonly pods: readonly Pod[];
+  readonly addresses: Addresses;
+  readonly backendsOf: BackendsOf;
+  readonly addressesOf: (pod: Pod) => readonly string[];
+}
+
+interface Rendered extends Footprint {
+  readonly owner: Owner;
+  readonly elements: readonly Element[];
+  readonly withoutBackends: number;
+  /** How many of its decisions the comparison in progress has met. */
+  matched: number;
+}
+
+const NONE: readonly never[] = [];
+
+export class Ruleset {
+  readonly tracker = new Tracker();
+  readonly #settings: ProgramSettings;
+  readonly #numbers = new StableNumbers(NUMBER_BITS);
+  readonly #byOwner = new Map<Owner, Rendered>();
+  readonly #services = new Map<string, Service>();
+  #shared: readonly Element[] = NONE;
+  #last: Pick<Desired, 'outcome' | 'addresses'> | undefined;
+  #withoutBackends = 0;
+
+  constructor(settings: ProgramSettings) {
+    this.#settings = settings;
+  }
+
+  get withoutBackends(): number {
+    return this.#withoutBackends;
+  }
+
+  /** `rerouted` has the keys of the Services whose backends may have changed. Returns where flows may be stale. */
+  update(desired: Desired, rerouted: Iterable<string> | 'all'): Suspect[] {
+    const coming = new Map<Owner, readonly Decision[]>();
+    const going = new Map<string, Rendered>();
+    const replace = (rendered: Rendered): void => void going.set(describeOwner(rendered.owner), rendered);
+
+    const decided = desired.outcome !== this.#last?.outcome;
+    if (decided) {
+      for (const [owner, decisions] of this.#changedOwners(desired)) {
+        const rendered = this.#byOwner.get(owner);
+        if (rendered) replace(rendered);
+        if (decisions.length > 0) coming.set(owner, decisions);
+      }
+    }
+    for (const key of rerouted === 'all' ? this.#services.keys() : rerouted) {
+      const service = this.#services.get(key);
+      const rendered = service && this.#byOwner.get(service);
+      if (!rendered || going.has(describeOwner(service))) continue;
+      replace(rendered);
+      coming.set(service, rendered.decisions);
+    }
+
+    const suspects: Suspect[] = [];
+    for (const rendered of going.values()) this.#forget(rendered);
+    for (const [owner, decisions] of coming) {
+      const before = going.get(describeOwner(owner));
+      going.delete(describeOwner(owner));
+      const rendered = this.#render(owner, compact(decisions), desired, before?.memory ?? NO_MEMORY);
+      this.#remember(rendered);
+      suspects.push(...disturbed(before, rendered));
+    }
+    for (const gone of going.values()) {
+      for (const number of gone.memory.numbers.values()) this.#numbers.release(number);
+      suspects.push(...disturbed(gone, undefined));
+    }
+    if (decided || desired.addresses !== this.#last?.addresses) {
+      this.tracker.release(this.#shared);
+      this.#shared = sharedElements(desired.outcome, desired.addresses);
+      this.tracker.want(this.#shared);
+    }
+    this.#last = desired;
+    return suspects;
+  }
+
+  /** Where flows may be stale if the whole table was missing for a while. */
+  everyPort(): Suspect[] {
+    return [...this.#byOwner.values()].flatMap((rendered) => disturbed(undefined, rendered));
+  }
+
+  /** Each with its new decisions. This runs over all decisions on every change, so it allocates only for those. */
+  #changedOwners({ outcome, addressesOf }: Desired): Map<Owner, Decision[]> {
+    const changed = new Map<Owner, Decision[]>();
+    outcome.decisions.forEach((decision) => {
+      const rendered = this.#byOwner.get(decision.owner);
+      if (!rendered || !sameDecision(decision, rendered.decisions[rendered.matched++])) changed.set(decision.owner, []);
+    });
+    this.#byOwner.forEach((rendered, owner) => {
+      const moved = owner.kind === 'Pod' && !sameData(rendered.podAddresses, addressesOf(owner));
+      if (moved || rendered.matched !== rendered.decisions.length) changed.set(owner, []);
+      rendered.matched = 0;
+    });
+    if (changed.size > 0) for (const decision of outcome.decisions) changed.get(decision.owner)?.push(decision);
+    return changed;
+  }
+
+  #render(owner: Owner, decisions: readonly Decision[], desired: Desired, memory: Memory): Rendered {
+    const elements = decisions.flatMap((decision) => closingElements(decision, this.#settings.guardRange));
+    const forwarded = this.#settings.observe ? NONE : decisions.filter((decision) => decision.state === 'forwarded');
+    let [podAddresses, withoutBackends]: [readonly string[], number] = [NONE, 0];
+    if (owner.kind === 'Pod') {
+      podAddresses = desired.addressesOf(owner);
+      for (const decision of forwarded) {
+        if (decision.target.kind === 'pod') elements.push(...podPortElements(decision, decision.target, podAddresses));
+      }
+      if (podAddresses.length === 0) withoutBackends = forwarded.length;
+    } else if (forwarded.length > 0 || memory !== NO_MEMORY) {
+      const ports = forwarded.filter((decision): decision is ServicePortDecision => decision.target.kind === 'service');
+      const route = new Route(owner, ports, desired.backendsOf, memory, this.#numbers);
+      for (const element of route.elements) elements.push(element);
+      ({ memory, withoutBackends } = route);
+    }
+    return { owner, decisions, elements: compact(elements), memory, podAddresses, withoutBackends, matched: 0 };
+  }
+
+  #remember(rendered: Rendered): void {
+    const { owner, decisions } = rendered;
+    this.tracker.want(rendered.elements);
+    this.#byOwner.set(owner, rendered);
+    this.#withoutBackends += rendered.withoutBackends;
+    if (owner.kind === 'Service' && decisions.some(({ state }) => state === 'forwarded'))
+      this.#services.set(keyOf(owner), owner);
+  }
+
+  #forget({ owner, elements, withoutBackends }: Rendered): void {
+    this.tracker.release(elements);
+    this.#byOwner.delete(owner);
+    this.#withoutBackends -= withoutBackends;
+    if (owner.kind === 'Service') this.#services.delete(keyOf(owner));
+  }
+}

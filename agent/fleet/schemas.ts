@@ -1,0 +1,29 @@
+// The kinds that only `plan` reads.
+import * as v from 'valibot';
+import { fields, list, Metadata, maybe, PodSpec, Port, Strings, Text } from '../cluster/manifests/schemas.ts';
+
+export const GatewaySchema = fields({
+  metadata: Metadata,
+  spec: fields({
+    gatewayClassName: v.nullish(Text, ''),
+    infrastructure: maybe(fields({ annotations: maybe(Strings) })),
+    listeners: list(fields({ name: Text, port: Port, protocol: Text })),
+  }),
+});
+export type Gateway = v.InferOutput<typeof GatewaySchema>;
+
+export const NodePoolSchema = fields({ metadata: Metadata, spec: maybe(fields({ labels: maybe(Strings) })) });
+export type NodePool = v.InferOutput<typeof NodePoolSchema>;
+
+export const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'batch/Job'];
+
+export const WorkloadSchema = fields({
+  kind: v.nullish(Text, 'Deployment'),
+  metadata: Metadata,
+  spec: maybe(
+    fields({
+      template: maybe(fields({ metadata: maybe(fields({ annotations: maybe(Strings) })), spec: maybe(PodSpec) })),
+    }),
+  ),
+});
+export type Workload = v.InferOutput<typeof WorkloadSchema>;

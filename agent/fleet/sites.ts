@@ -1,0 +1,61 @@
+// Which nodes a plan is made for.
+
+import { ANNOTATIONS, type Node } from '../model/objects.ts';
+import { parseListen } from '../policy/annotations/listen.ts';
+import { poolOf } from '../policy/listening.ts';
+import { Fatal } from '../util/errors.ts';
+import { didYouMean } from '../util/spelling.ts';
+import { quote } from '../util/text.ts';
+import type { Inventory } from './inventory.ts';
+
+export interface Relabel {
+  readonly node: string;
+  readonly pool: string | undefined;
+}
+
+/** Stands for every pool that no rule names. No label can have this value. */
+export const OTHER_POOLS = '(other)';
+export const POOL_NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
+
+export function knownPools({ nodes, nodePools }: Inventory, poolLabel: string): Set<string> {
+  return new Set([...nodePools.keys(), ...[...nodes.values()].flatMap((node) => poolOf(node, poolLabel) ?? [])]);
+}
+
+export function nodeNamed(inventory: Inventory, name: string): Node {
+  const node = inventory.nodes.get(name);
+  if (node !== undefined) return node;
+  const otherwise =
+    inventory.nodes.size > 0 ? 'see "kubectl get nodes"' : 'add the output of "kubectl get nodes -o yaml"';
+  throw new Fatal(`there is no Node ${quote(name)}; ${didYouMean(name, inventory.nodes.keys(), otherwise)}`, 2);
+}
+
+/** As OpenYurt moves a node: it loses its old NodePool's labels and gains the new one's. */
+export function relabel(inventory: Inventory, { node: name, pool }: Relabel, poolLabel: string): Node {
+  const node = nodeNamed(inventory, name);
+  const lost = inventory.nodePools.get(poolOf(node, poolLabel) ?? '') ?? {};
+  const kept = Object.entries(node.labels).filter(([key]) => key !== poolLabel && !Object.hasOwn(lost, key));
+  return { ...node, labels: { ...Object.fromEntries(kept), ...labelsOf(inventory, pool, poolLabel) } };
+}
+
+/** One nameless node for each pool that has none: an empty NodePool or, if no pool is known, any that a rule names. */
+export function imaginedNodes(inventory: Inventory, real: readonly Node[], poolLabel: string): Node[] {
+  const known = knownPools(inventory, poolLabel);
+  const pools = known.size > 0 || real.length > 0 ? known : new Set([...namedPools(inventory), OTHER_POOLS]);
+  for (const node of real) pools.delete(poolOf(node, poolLabel) ?? '');
+  return [...pools].map((pool) => {
+    return { name: '', uid: '', labels: labelsOf(inventory, pool, poolLabel), addresses: [], podCidrs: [] };
+  });
+}
+
+function labelsOf(inventory: Inventory, pool: string | undefined, poolLabel: string): Node['labels'] {
+  return pool === undefined ? {} : { ...inventory.nodePools.get(pool), [poolLabel]: pool };
+}
+
+function namedPools({ services, gateways }: Inventory): string[] {
+  return [
+    ...[...services.values()].map(({ service }) => service?.annotations),
+    ...[...gateways.values()].flatMap(({ metadata, spec }) => [metadata.annotations, spec.infrastructure?.annotations]),
+  ]
+    .flatMap((annotations) => [...parseListen(annotations?.[ANNOTATIONS.listen] ?? '').value.keys()])
+    .filter((name) => POOL_NAME.test(name));
+}

@@ -1,0 +1,109 @@
+// libcni keeps one file per pod sandbox, and files from before a reboot stay until kubelet tears theirs down.
+// File times cannot tell the two apart, since these boxes may have no clock. A sandbox's host-side link
+// can: it does not survive a reboot. For an entry that names no link, we remember which files we have seen.
+import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import * as v from 'valibot';
+import { addressesIn, isLoopback } from '../model/addresses.ts';
+import type { Sandbox } from '../policy/address-book.ts';
+import { linkNames } from './proc.ts';
+
+/** The entries that name no link. */
+export interface CniMemory {
+  readonly seen: readonly string[];
+  readonly fromEarlierBoots: readonly string[];
+}
+
+const CacheFile = v.pipe(
+  v.string(),
+  v.parseJson(),
+  v.object({
+    ifName: v.optional(v.string(), 'eth0'),
+    cniArgs: v.array(v.tuple([v.string(), v.string()])),
+    result: v.object({
+      interfaces: v.nullish(v.array(v.object({ name: v.string(), sandbox: v.optional(v.string()) })), []),
+      ips: v.array(v.object({ address: v.string() })),
+    }),
+  }),
+);
+
+interface Entry {
+  readonly sandbox: Sandbox;
+  readonly hostLinks: readonly string[];
+}
+
+export class CniCache {
+  readonly #directory: string;
+  /** By file name, time and size. Missing for a file of no use. */
+  #entries = new Map<string, Entry | undefined>();
+  #earlier: ReadonlySet<string>;
+
+  /** With nothing remembered, whatever is there already could be from any boot. */
+  constructor(directory: string, remembered: CniMemory | undefined, rebooted: boolean) {
+    this.#directory = directory;
+    this.#scan();
+    this.#earlier = new Set(
+      remembered === undefined ? this.#linkless() : rebooted ? remembered.seen : remembered.fromEarlierBoots,
+    );
+  }
+
+  get memory(): CniMemory {
+    const seen = this.#linkless();
+    return { seen, fromEarlierBoots: seen.filter((id) => this.#earlier.has(id)) };
+  }
+
+  /** The sandboxes made during this boot. */
+  read(): Sandbox[] {
+    this.#scan();
+    const links = this.#entries.size > 0 ? linkNames() : new Set<string>();
+    return [...this.#entries].flatMap(([id, entry]) => {
+      if (entry === undefined) return [];
+      const current =
+        entry.hostLinks.length > 0 ? entry.hostLinks.every((link) => links.has(link)) : !this.#earlier.has(id);
+      return current ? [entry.sandbox] : [];
+    });
+  }
+
+  #linkless(): string[] {
+    return [...this.#entries].filter(([, entry]) => entry?.hostLinks.length === 0).map(([id]) => id);
+  }
+
+  #scan(): void {
+    const entries = new Map<string, Entry | undefined>();
+    for (const name of orNothing(() => readdirSync(this.#directory).sort()) ?? []) {
+      const path = join(this.#directory, name);
+      const stat = orNothing(() => statSync(path));
+      if (!stat?.isFile()) continue;
+      const id = `${name} ${stat.mtimeMs} ${stat.size}`;
+      entries.set(
+        id,
+        this.#entries.has(id) ? this.#entries.get(id) : orNothing(() => parseEntry(readFileSync(path, 'utf8'))),
+      );
+    }
+    this.#entries = entries;
+  }
+}
+
+function parseEntry(text: string): Entry | undefined {
+  const { ifName, cniArgs, result } = v.parse(CacheFile, text);
+  const args = new Map(cniArgs);
+  const [namespace, name] = [args.get('K8S_POD_NAMESPACE'), args.get('K8S_POD_NAME')];
+  const addresses = addressesIn(result.ips.map(({ address }) => address.split('/')[0])).filter(
+    (address) => !isLoopback(address),
+  );
+  // A sandbox also has files for its loopback link and, with Multus, its other networks.
+  if (ifName !== 'eth0' || namespace === undefined || name === undefined || addresses.length === 0) return undefined;
+  return {
+    sandbox: { namespace, name, uid: args.get('K8S_POD_UID') ?? '', addresses },
+    hostLinks: result.interfaces.filter(({ name, sandbox }) => !sandbox && name !== ifName).map(({ name }) => name),
+  };
+}
+
+/** Files come and go, and are caught half-written, while we look. */
+function orNothing<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}

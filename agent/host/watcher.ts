@@ -1,0 +1,73 @@
+import type { Logger } from 'pino';
+import type { Ports } from '../model/ports.ts';
+import type { Sandbox } from '../policy/address-book.ts';
+import { messageOf } from '../util/errors.ts';
+import { sameData } from '../util/same-data.ts';
+import { sleep } from '../util/wait.ts';
+import type { CniCache } from './cni-cache.ts';
+import { hasIpvs, hostListeners, ipvsAddresses } from './proc.ts';
+
+const FAST_POLL_MS = 1000;
+const SLOW_POLL_MS = 10_000;
+
+export interface HostFacts {
+  readonly listeners: readonly Ports[];
+  readonly sandboxes: readonly Sandbox[];
+  /** Missing where there is no `kube-ipvs0`. */
+  readonly ipvsAddresses: readonly string[] | undefined;
+}
+
+/** Polls the host. A fact keeps its identity until it changes, so `!==` finds a change. */
+export class HostWatcher {
+  readonly #cni: CniCache;
+  readonly #log: Logger;
+  readonly #changed: () => void;
+  #facts: HostFacts = { listeners: [], sandboxes: [], ipvsAddresses: undefined };
+  #listenersMatter = false;
+
+  constructor(cni: CniCache, log: Logger, changed: () => void) {
+    this.#cni = cni;
+    this.#log = log;
+    this.#changed = changed;
+  }
+
+  get facts(): HostFacts {
+    return this.#facts;
+  }
+
+  /** Reading every socket is slow on a busy node, so it is done only while a claim depends on it. */
+  async watchListeners(matter: boolean, now: boolean): Promise<void> {
+    this.#listenersMatter = matter;
+    if (matter && now) this.#learn('listeners', await hostListeners());
+  }
+
+  readSandboxes(): void {
+    this.#learn('sandboxes', this.#cni.read());
+  }
+
+  async readIpvs(): Promise<void> {
+    const known = this.#facts.ipvsAddresses;
+    const unreadable = (error: unknown): readonly string[] => {
+      if (known === undefined)
+        this.#log.warn(`cannot tell kube-ipvs0's addresses from the node's (${messageOf(error)}); install iproute2`);
+      return known ?? [];
+    };
+    this.#learn('ipvsAddresses', hasIpvs() ? await ipvsAddresses().catch(unreadable) : undefined);
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    for (let waited = FAST_POLL_MS; !signal.aborted; waited += FAST_POLL_MS) {
+      await sleep(FAST_POLL_MS, signal);
+      this.readSandboxes();
+      if (waited % SLOW_POLL_MS !== 0) continue;
+      await this.readIpvs();
+      await this.watchListeners(this.#listenersMatter, true);
+    }
+  }
+
+  #learn<K extends keyof HostFacts>(fact: K, value: HostFacts[K]): void {
+    if (sameData(this.#facts[fact], value)) return;
+    this.#facts = { ...this.#facts, [fact]: value };
+    this.#changed();
+  }
+}

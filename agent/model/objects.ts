@@ -1,0 +1,114 @@
+// Slim records: the few fields of each Kubernetes object that a decision can depend on.
+// They are plain JSON, because the snapshot stores them. Addresses are valid and canonical.
+
+import { compareText } from '../util/text.ts';
+import type { Family } from './addresses.ts';
+import type { Protocol } from './ports.ts';
+
+export const ANNOTATIONS = {
+  listen: 'nodeport.openyurt.io/listen',
+  nodeSelector: 'poolport.dev/node-selector',
+  topologyKeys: 'openyurt.io/topologyKeys',
+  ports: 'poolport.dev/ports',
+  stunnerPorts: 'stunner.l7mp.io/nodeport',
+  portRanges: 'poolport.dev/port-ranges',
+  publish: 'poolport.dev/publish',
+  published: 'poolport.dev/published',
+} as const;
+
+export interface Named {
+  readonly namespace: string;
+  readonly name: string;
+}
+
+interface Annotated extends Named {
+  readonly uid: string;
+  /** RFC 3339 in UTC, so that text order is time order. Empty when unknown. */
+  readonly created: string;
+  /** Only the keys of `ANNOTATIONS`. */
+  readonly annotations: Readonly<Record<string, string>>;
+}
+
+export interface ServicePort {
+  readonly name: string;
+  readonly protocol: Protocol;
+  readonly port: number;
+  readonly nodePort?: number;
+}
+
+/** A NodePort or LoadBalancer Service. */
+export interface Service extends Annotated {
+  readonly kind: 'Service';
+  readonly ports: readonly ServicePort[];
+  readonly families: readonly Family[];
+  readonly healthCheckNodePort?: number;
+  /** External and load-balancer IPs. */
+  readonly externalAddresses: readonly string[];
+  /** `externalTrafficPolicy: Local`. */
+  readonly localTraffic: boolean;
+  readonly affinitySeconds?: number;
+  /** Labelled for a proxy other than kube-proxy, so `--serve all` leaves it alone too. */
+  readonly otherProxy: boolean;
+}
+
+export interface PodPort {
+  readonly name: string;
+  readonly protocol: Protocol;
+  readonly containerPort: number;
+  readonly hostPort?: number;
+  readonly hostIP?: string;
+}
+
+/** A pod that has not finished. */
+export interface Pod extends Annotated {
+  readonly kind: 'Pod';
+  readonly ports: readonly PodPort[];
+  readonly addresses: readonly string[];
+  readonly hostIP?: string;
+  readonly hostNetwork: boolean;
+  /** When `poolport.dev/published` was written, if its last writer gave the agent's name. */
+  readonly publishedAt?: string;
+  /** The key of the Service whose ports this k3s ServiceLB pod holds. */
+  readonly serviceLbFor?: string;
+}
+
+export interface Node {
+  readonly name: string;
+  readonly uid: string;
+  readonly labels: Readonly<Record<string, string>>;
+  readonly addresses: readonly string[];
+  readonly podCidrs: readonly string[];
+}
+
+export interface Endpoint {
+  readonly address: string;
+  /** `draining` is serving and terminating. Endpoints that are neither are not kept. */
+  readonly condition: 'ready' | 'draining';
+  readonly node?: string;
+  /** Kept only for pods on this node, whose address the CNI cache can correct. */
+  readonly pod?: Named & { readonly uid: string };
+  readonly forZones?: readonly string[];
+  readonly forNodes?: readonly string[];
+}
+
+export interface EndpointSlice extends Named {
+  /** The key of its Service. */
+  readonly service: string;
+  readonly family: Family;
+  readonly ports: readonly Omit<ServicePort, 'nodePort'>[];
+  readonly endpoints: readonly Endpoint[];
+}
+
+export type Owner = Service | Pod;
+
+export function keyOf({ namespace, name }: Named): string {
+  return `${namespace}/${name}`;
+}
+
+export function describeOwner(owner: Pick<Owner, 'kind' | 'namespace' | 'name'>): string {
+  return `${owner.kind} ${keyOf(owner)}`;
+}
+
+export function oldestFirst(a: Owner, b: Owner): number {
+  return compareText(a.created, b.created) || compareText(a.namespace, b.namespace) || compareText(a.name, b.name);
+}

@@ -1,0 +1,38 @@
+// Which address does a pod have now? After an offline reboot, the API's copy may name another pod's.
+import { keyOf, type Named } from '../model/objects.ts';
+
+/** A pod sandbox that the CNI set up on this node during this boot. */
+export interface Sandbox extends Named {
+  /** Empty when the runtime does not pass it. */
+  readonly uid: string;
+  readonly addresses: readonly string[];
+}
+
+export class AddressBook {
+  readonly #byPod = new Map<string, Sandbox[]>();
+  readonly #byAddress = new Map<string, Set<string>>();
+  /** The listed addresses were saved before a reboot, so nothing is reached until it is confirmed. */
+  readonly stale: boolean;
+
+  constructor(sandboxes: readonly Sandbox[], stale: boolean) {
+    this.stale = stale;
+    for (const sandbox of sandboxes) {
+      const key = keyOf(sandbox);
+      this.#byPod.set(key, [...(this.#byPod.get(key) ?? []), sandbox]);
+      for (const address of sandbox.addresses) {
+        this.#byAddress.set(address, (this.#byAddress.get(address) ?? new Set()).add(`${key}/${sandbox.uid}`));
+      }
+    }
+  }
+
+  /** The addresses at which a pod on this node is reached, given those that the API lists. */
+  ofLocalPod(pod: Named & { readonly uid: string }, listed: readonly string[]): readonly string[] {
+    const own = (this.#byPod.get(keyOf(pod)) ?? []).filter(({ uid }) => !uid || !pod.uid || uid === pod.uid);
+    const [first] = own;
+    if (first === undefined) return this.stale ? [] : listed.filter((address) => !this.#byAddress.has(address));
+    // Entries that contradict each other confirm nothing, but what the live API agrees with still counts.
+    const agree = own.every(({ addresses }) => addresses.join() === first.addresses.join());
+    if (agree && first.addresses.every((address) => this.#byAddress.get(address)?.size === 1)) return first.addresses;
+    return this.stale ? [] : listed.filter((address) => own.some(({ addresses }) => addresses.includes(address)));
+  }
+}

@@ -1,0 +1,58 @@
+import type { ApiClient } from '../cluster/api/client.ts';
+import { FIELD_MANAGER } from '../cluster/slim.ts';
+import type { Desired } from '../dataplane/render/ruleset.ts';
+import { ANNOTATIONS, type Pod } from '../model/objects.ts';
+import { formatPublished, type PublishedPort } from '../policy/annotations/publish.ts';
+import { compareText } from '../util/text.ts';
+
+export interface Correction {
+  readonly pod: Pod;
+  /** `null` removes the annotation. */
+  readonly value: string | null;
+}
+
+/**
+ * The pods whose annotation, as the watch last showed it, is not what the table says. A write counts
+ * only once it takes the pod off this list, because an offline yurthub reports writes that it did not make.
+ */
+export function corrections({ outcome, pods, addressesOf }: Desired): Map<string, Correction> {
+  const published = new Map<Pod, PublishedPort[]>();
+  for (const decision of outcome.decisions) {
+    if (decision.kind !== 'published' || decision.state !== 'forwarded' || decision.target.kind !== 'pod') continue;
+    const { pod, port } = decision.target;
+    published.set(pod, [
+      ...(published.get(pod) ?? []),
+      { ...port, hostIP: pod.hostIP ?? '', hostPort: decision.first },
+    ]);
+  }
+  const found = new Map<string, Correction>();
+  for (const pod of pods) {
+    const ports = published
+      .get(pod)
+      ?.sort((a, b) => a.containerPort - b.containerPort || compareText(a.protocol, b.protocol));
+    // Without an address there is no rule yet.
+    if (ports && (pod.hostIP === undefined || addressesOf(pod).length === 0)) continue;
+    const value = ports ? formatPublished(ports) : null;
+    if (value !== (pod.annotations[ANNOTATIONS.published] ?? null)) found.set(`${pod.uid} ${value}`, { pod, value });
+  }
+  return found;
+}
+
+export async function writePublished(
+  client: ApiClient,
+  { pod, value }: Correction,
+  signal: AbortSignal,
+): Promise<undefined> {
+  // With the UID, the write fails rather than land on a new pod of the same name.
+  const body = { metadata: { uid: pod.uid, annotations: { [ANNOTATIONS.published]: value } } };
+  const query = { fieldManager: FIELD_MANAGER };
+  const accept = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
+  await client.json(`/api/v1/namespaces/${pod.namespace}/pods/${pod.name}`, {
+    method: 'PATCH',
+    query,
+    body,
+    accept,
+    signal,
+  });
+  return undefined;
+}
