@@ -1,9 +1,8 @@
 // The flags that several commands share, and the parsers of flag values.
 import { InvalidArgumentError, Option } from 'commander';
-import type { ProgramSettings } from '../dataplane/render/program.ts';
 import { canonicalCidr } from '../model/addresses.ts';
 import { type Ports, PROTOCOLS, parseProtocol, parseSpan, type Span } from '../model/ports.ts';
-import type { HttpAddress } from '../model/settings.ts';
+import type { HttpAddress, RuleSettings } from '../model/settings.ts';
 
 /** SSH, etcd, the API server, kubelet, kube-proxy, yurthub, VXLAN and the agent. */
 const PROTECTED_PORTS =
@@ -61,7 +60,7 @@ export function policyFlags(): Option[] {
   ];
 }
 
-/** Parses to the rest of `ProgramSettings`. */
+/** Parses to the rest of `RuleSettings`. */
 export function programFlags(): Option[] {
   return [
     flag('--closed <action>', 'what a client meets on a closed port')
@@ -120,7 +119,7 @@ function parsePortList(text: string): Ports[] {
   });
 }
 
-function parseAddresses(text: string): ProgramSettings['nodeportAddresses'] {
+function parseAddresses(text: string): RuleSettings['nodeportAddresses'] {
   if (text === 'primary' || text === 'all') return text;
   const cidrs = commaList(text).map(canonicalCidr);
   if (cidrs.length > 0 && cidrs.every((cidr) => cidr !== undefined)) return cidrs;

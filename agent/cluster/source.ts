@@ -1,15 +1,6 @@
 import type { Logger } from 'pino';
+import type { Needs, Resource, SourceMonitor } from '../model/resources.ts';
 import type { ClusterStore } from './store.ts';
-
-export const RESOURCES = ['services', 'node', 'pods', 'endpointslices', 'pool_nodes', 'manifests'] as const;
-export type Resource = (typeof RESOURCES)[number];
-
-/** What only forwarding needs, and a node that merely opens and closes ports never downloads. */
-export interface Needs {
-  readonly slices: boolean;
-  /** The pool whose nodes are wanted. */
-  readonly pool: string | undefined;
-}
 
 /** Keeps a `ClusterStore` current, from the API server or from files. */
 export interface Source {
@@ -24,12 +15,6 @@ export interface Source {
   readonly refused: boolean;
   /** This has been read since the agent started, so the store no longer holds the snapshot's copy. */
   hasRead(resource: Resource): boolean;
-}
-
-export interface SourceMonitor {
-  listed(resource: Resource): void;
-  failed(resource: Resource): void;
-  healthy(resource: Resource): void;
 }
 
 export interface SourceContext {

@@ -1,4 +1,14 @@
-import { type EndpointSlice, type Node, oldestFirst, type Pod, type Service } from '../model/objects.ts';
+import {
+  type EndpointSlice,
+  keyOf,
+  type Named,
+  type Node,
+  oldestFirst,
+  type Pod,
+  type PoolNodes,
+  type Records,
+  type Service,
+} from '../model/objects.ts';
 import { sameData } from '../util/same-data.ts';
 
 /** Slim records by `namespace/name`. An update that changes no kept field changes nothing. */
@@ -33,17 +43,8 @@ export class Collection<T> {
   }
 }
 
-export interface PoolNodes {
-  readonly pool: string;
-  readonly names: readonly string[];
-}
-
 /** What happened since the reconciler last looked. */
 export interface Changes {
-  /** The Node, a Service or a pod changed, so ports must be decided again. */
-  claims: boolean;
-  /** The Node or its pool changed, so every Service's backends must be chosen again. */
-  surroundings: boolean;
   /** The keys of the Services whose slices changed. */
   readonly slicesOf: Set<string>;
   /** When the first of these changes arrived, on the clock of `performance.now`. */
@@ -52,14 +53,15 @@ export interface Changes {
 
 /** This node's view of the cluster. Sources write it; the reconciler reads it. */
 export class ClusterStore {
-  readonly services = new Collection<Service>(() => this.#note({ claims: true }), oldestFirst);
-  readonly pods = new Collection<Pod>(() => this.#note({ claims: true }));
+  readonly services = new Collection<Service>(() => this.#recordsChanged(), oldestFirst);
+  readonly pods = new Collection<Pod>(() => this.#recordsChanged());
   readonly slices = new Collection<EndpointSlice>((before, after) => this.#index(before, after));
   readonly #slicesByService = new Map<string, Set<EndpointSlice>>();
   /** Tells the reconciler to look again. Sources also call it when their own state changes. */
   readonly notify: () => void;
   #node: Node | undefined;
   #poolNodes: PoolNodes | undefined;
+  #records: Records | undefined;
   #changes = noChanges();
 
   constructor(notify: () => void) {
@@ -74,22 +76,40 @@ export class ClusterStore {
   setNode(node: Node): void {
     if (sameData(this.#node, node)) return;
     this.#node = node;
-    this.#note({ claims: true, surroundings: true });
+    this.#recordsChanged();
   }
 
-  get poolNodes(): PoolNodes | undefined {
-    return this.#poolNodes;
+  /** Missing until the Node is known. */
+  get records(): Records | undefined {
+    this.#records ??= this.#node && {
+      node: this.#node,
+      services: [...this.services.values()],
+      pods: [...this.pods.values()],
+      poolNodes: this.#poolNodes,
+    };
+    return this.#records;
+  }
+
+  /** Fills the store from a snapshot. */
+  restore({ node, services, pods, poolNodes }: Records, slices: readonly EndpointSlice[]): void {
+    const byKey = <T extends Named>(items: readonly T[]): Map<string, T> =>
+      new Map(items.map((item) => [keyOf(item), item]));
+    this.setNode(node);
+    this.services.replace(byKey(services));
+    this.pods.replace(byKey(pods));
+    this.slices.replace(byKey(slices));
+    if (poolNodes) this.setPoolNodes(poolNodes.pool, poolNodes.names);
   }
 
   setPoolNodes(pool: string, names: Iterable<string>): void {
     const poolNodes = { pool, names: [...names].sort() };
     if (sameData(this.#poolNodes, poolNodes)) return;
     this.#poolNodes = poolNodes;
-    this.#note({ surroundings: true });
+    this.#recordsChanged();
   }
 
-  slicesOf(service: string): Iterable<EndpointSlice> {
-    return this.#slicesByService.get(service) ?? [];
+  slicesOf(service: string): readonly EndpointSlice[] {
+    return [...(this.#slicesByService.get(service) ?? [])];
   }
 
   takeChanges(): Changes {
@@ -109,16 +129,20 @@ export class ClusterStore {
       this.#slicesByService.set(after.service, (this.#slicesByService.get(after.service) ?? new Set()).add(after));
       this.#changes.slicesOf.add(after.service);
     }
-    this.#note({});
+    this.#note();
   }
 
-  #note(what: Partial<Pick<Changes, 'claims' | 'surroundings'>>): void {
-    Object.assign(this.#changes, what);
+  #recordsChanged(): void {
+    this.#records = undefined;
+    this.#note();
+  }
+
+  #note(): void {
     this.#changes.since ??= performance.now();
     this.notify();
   }
 }
 
 function noChanges(): Changes {
-  return { claims: false, surroundings: false, slicesOf: new Set(), since: undefined };
+  return { slicesOf: new Set(), since: undefined };
 }

@@ -4,6 +4,7 @@ import type { Logger } from 'pino';
 import type { Node } from '../model/objects.ts';
 import { MODES, type Mode, type Settings } from '../model/settings.ts';
 import { FILES } from '../state/files.ts';
+import { LogOnce } from '../util/log-once.ts';
 import { quote } from '../util/text.ts';
 import { sleep } from '../util/wait.ts';
 
@@ -14,14 +15,13 @@ const POLL_MS = 500;
 export class ModeSwitch {
   readonly #flag: Mode;
   readonly #file: string;
-  readonly #log: Logger;
+  readonly #badLabel: LogOnce;
   #disabled: boolean;
-  #badLabel: string | undefined;
 
   constructor({ mode, stateDir }: Settings, log: Logger) {
     this.#flag = mode;
     this.#file = join(stateDir, FILES.disabled);
-    this.#log = log;
+    this.#badLabel = new LogOnce((message) => log.warn(message));
     this.#disabled = existsSync(this.#file);
   }
 
@@ -32,11 +32,10 @@ export class ModeSwitch {
   modeOn(node: Node | undefined): Mode {
     const label = node?.labels[MODE_LABEL];
     const labelled = MODES.find((mode) => mode === label);
-    const badLabel = labelled === undefined ? label : undefined;
-    if (badLabel !== undefined && badLabel !== this.#badLabel) {
-      this.#log.warn(`the Node label ${MODE_LABEL}=${quote(badLabel)} is ignored; use one of: ${MODES.join(', ')}`);
-    }
-    this.#badLabel = badLabel;
+    const ignored = label !== undefined && labelled === undefined;
+    this.#badLabel.set(
+      ignored ? `the Node label ${MODE_LABEL}=${quote(label)} is ignored; use one of: ${MODES.join(', ')}` : undefined,
+    );
     return this.#disabled ? 'off' : (labelled ?? this.#flag);
   }
 

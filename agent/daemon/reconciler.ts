@@ -1,56 +1,63 @@
-// The one loop. Whatever changes rings the wakeup; each turn takes all that has piled up into one sync.
+// The one loop. Any change wakes it, and each turn takes all the changes so far into one sync.
 import type { Logger } from 'pino';
 import type { Source } from '../cluster/source.ts';
 import type { ClusterStore } from '../cluster/store.ts';
 import { type Dataplane, SyncError } from '../dataplane/dataplane.ts';
-import { bootRuleset } from '../dataplane/render/boot.ts';
-import type { ProgramSettings } from '../dataplane/render/program.ts';
 import type { HostWatcher } from '../host/watcher.ts';
-import type { Node } from '../model/objects.ts';
-import type { Mode, Settings } from '../model/settings.ts';
+import type { Enforced, Origin } from '../model/enforced.ts';
+import type { Records } from '../model/objects.ts';
+import type { Mode, RuleSettings, Settings } from '../model/settings.ts';
+import { demandsOf } from '../policy/demands.ts';
+import { Planner } from '../policy/planner.ts';
 import type { Reporter } from '../report/reporter.ts';
-import type { Saver, Saving } from '../state/saver.ts';
+import type { SnapshotState } from '../state/snapshot-state.ts';
+import type { Clock } from '../util/clock.ts';
 import { messageOf } from '../util/errors.ts';
+import { LogOnce } from '../util/log-once.ts';
 import { Backoff, sleep, type Wakeup } from '../util/wait.ts';
-import type { Memory } from './memory.ts';
 import type { ModeSwitch } from './mode.ts';
-import type { Planner } from './planner.ts';
+import { nextStartup, type Startup, type StartupAction, type StartupEvent, startupAt } from './startup.ts';
 
-/** How long a start waits for a slow source before it turns to the snapshot. */
-const PATIENCE_MS = 3000;
 const FAILURES_UNTIL_UNHEALTHY = 5;
+const IPVS_WARNING =
+  'kube-ipvs0 exists, and IPVS would serve a released port; using --closed=reject instead of release';
+
+/** Hears of each new `Enforced`, and must not delay the loop. */
+export interface Subscriber {
+  update(enforced: Enforced, previous: Enforced | undefined): void;
+}
 
 export interface Parts {
   readonly settings: Settings;
   readonly log: Logger;
+  readonly clock: Clock;
   readonly wakeup: Wakeup;
   readonly store: ClusterStore;
   readonly source: Source;
-  readonly memory: Memory;
+  readonly snapshot: SnapshotState;
   readonly host: HostWatcher;
   readonly modes: ModeSwitch;
-  readonly planner: Planner;
   readonly dataplane: Dataplane;
   readonly reporter: Reporter;
-  readonly saver: Saver;
+  readonly subscribers: readonly Subscriber[];
 }
 
 export class Reconciler {
   readonly #parts: Parts;
-  readonly #patientUntil = performance.now() + PATIENCE_MS;
-  /** The source has been read in full, so the snapshot is of no more use. */
-  #live = false;
-  /** The mode that the kernel is in. Missing before the first sync. */
-  #mode: Mode | undefined;
+  readonly #ipvsWarning: LogOnce;
+  #planner: Planner;
+  #startup: Startup;
+  #enforced: Enforced | undefined;
+  /** The records for which the host's facts were last read. */
+  #prepared: Records | undefined;
   #failures = 0;
-  #toldOfIpvs = false;
 
   constructor(parts: Parts) {
+    const { settings, snapshot, clock, log } = parts;
     this.#parts = parts;
-  }
-
-  get ready(): boolean {
-    return this.#mode !== undefined;
+    this.#planner = new Planner(settings, snapshot.loaded?.state.leases);
+    this.#startup = startupAt(clock.now(), snapshot.loaded !== undefined);
+    this.#ipvsWarning = new LogOnce((message) => log.warn(message));
   }
 
   /** A lost link is no reason to restart; only failing syncs are. */
@@ -58,20 +65,8 @@ export class Reconciler {
     return this.#failures < FAILURES_UNTIL_UNHEALTHY;
   }
 
-  get live(): boolean {
-    return this.#live;
-  }
-
-  get program(): ProgramSettings {
-    const { settings, host, modes, store } = this.#parts;
-    const { guardRange, nodeportAddresses, markBit } = settings;
-    // IPVS acts after our hooks, so it would serve a released port.
-    const closed = settings.closed === 'release' && host.facts.ipvsAddresses ? 'reject' : settings.closed;
-    return { observe: modes.modeOn(store.node) === 'observe', closed, guardRange, nodeportAddresses, markBit };
-  }
-
   async run(signal: AbortSignal): Promise<void> {
-    const { wakeup, log, reporter } = this.#parts;
+    const { wakeup, clock, log, reporter } = this.#parts;
     const backoff = new Backoff(100, 10_000);
     while (!signal.aborted) {
       try {
@@ -84,87 +79,103 @@ export class Reconciler {
         this.#failures++;
         reporter.syncFailed(error.kind);
         log.error(`${error.kind} sync failed (${messageOf(error)}); the table will be loaded again in full`);
-        await sleep(backoff.next(), signal);
+        await sleep(backoff.next(), signal, clock);
       }
     }
   }
 
-  /** What the saver should write now. */
-  saving(): Saving | undefined {
-    const { store, source, memory, planner } = this.#parts;
-    const { node } = store;
-    if (node === undefined || !(this.#live || memory.snapshot))
-      return this.#mode === 'off' ? { boot: undefined } : undefined;
-    const outcome = planner.desired?.outcome;
-    const boot = outcome && this.#mode === 'enforce' ? bootRuleset(outcome, node, this.program.closed) : undefined;
-    return { state: memory.capture(node, source, outcome, planner.leases, this.#mode === 'enforce'), boot };
-  }
-
+  /** The records and the mode are read once, before any await, so that the whole turn sees one moment. */
   async #turn(): Promise<void> {
-    const { store, source, memory, modes, planner, dataplane, reporter } = this.#parts;
-    const { node } = store;
-    const mode = modes.modeOn(node);
-    if (!this.#live && node !== undefined) {
-      if (memory.dropIfForeign(node)) planner.leases = undefined;
-      if (mode !== 'off') planner.announceNeeds(node);
-      this.#live = source.complete;
+    const { settings, clock, store, source, snapshot, modes, dataplane, reporter } = this.#parts;
+    const { records } = store;
+    const mode = modes.modeOn(records?.node);
+    if (records && this.#startup.phase !== 'live' && snapshot.dropIfForeign(records.node)) {
+      this.#planner = new Planner(settings);
+      this.#advance({ type: 'snapshot_rejected' });
     }
-    reporter.sourceIs(source.failing ? 'failing' : this.#live ? 'live' : 'loading');
+    if (records && mode !== 'off') source.need(demandsOf(records, settings).cluster);
 
-    // Until the Node is known, its label might yet override the flag.
-    if (mode === 'off' && (modes.disabled || source.hasRead('node') || source.failing)) await this.#standBy(node);
-    else if (mode !== 'off' && node !== undefined && (await this.#hasWholeView())) await this.#sync(node, mode);
-    else await dataplane.holdInheritedGuard(!source.refused);
+    let action = this.#advance({
+      type: 'woke',
+      now: clock.now(),
+      mode,
+      modeIsKnown: modes.disabled || source.hasRead('node'),
+      hasNode: records !== undefined,
+      sourceComplete: source.complete,
+      sourceFailing: source.failing,
+    });
+    reporter.sourceIs(source.failing ? 'failing' : this.#startup.phase === 'live' ? 'live' : 'loading');
+    const confirmed = { podsConfirmed: source.hasRead('pods'), slicesConfirmed: source.hasRead('endpointslices') };
+    if (action === 'check_table') {
+      const canSyncFromSnapshot = await dataplane.canSyncFromSnapshot(mode, this.#rules());
+      action = this.#advance({ type: 'table_checked', canSyncFromSnapshot });
+    }
+    if (action !== 'sync') return dataplane.holdInheritedGuard(!source.refused);
+    const { phase } = this.#startup;
+    const view = phase === 'live' ? phase : phase === 'loading' ? 'partial' : 'snapshot';
+    await this.#sync(records ?? unknownNode(settings.nodeName), mode, { view, ...confirmed });
   }
 
-  async #hasWholeView(): Promise<boolean> {
-    const { source, memory, dataplane } = this.#parts;
-    if (this.#live || memory.snapshot === undefined) return this.#live;
-    if (this.ready || source.failing) return true;
-    return performance.now() >= this.#patientUntil && (await dataplane.hasNothingToLose(this.program));
-  }
-
-  async #sync(node: Node, mode: Mode): Promise<void> {
-    const { source, planner, dataplane, reporter, saver } = this.#parts;
-    const started = performance.now();
-    const { desired, rerouted, decided, since } = await planner.plan(node);
-    const settings = this.program;
-    this.#tellOfIpvs(settings);
+  async #sync(records: Records, mode: Mode, origin: Origin): Promise<void> {
+    const { settings, clock, store, source, snapshot, host, dataplane, reporter, subscribers } = this.#parts;
+    const started = clock.now();
+    if (mode !== 'off') await this.#readHost(records);
+    const { slicesOf: changedServices, since } = store.takeChanges();
+    const desired = this.#planner.plan({
+      mode,
+      rules: this.#rules(),
+      origin,
+      records,
+      host: host.facts,
+      rebooted: snapshot.addressesPredateBoot && !settings.stableAddresses,
+      slicesOf: (service) => store.slicesOf(service),
+      changedServices,
+    });
     const guard = mode !== 'enforce' || !desired.outcome.guard ? 'off' : source.refused ? 'lapse' : 'hold';
-    const sync = await dataplane.sync({ settings, desired, rerouted, guard, fromSnapshot: !this.#live });
+    const sync = await dataplane.sync({ desired, guard });
 
-    if (sync !== undefined) reporter.synced(sync, started, mode === this.#mode ? since : undefined);
-    // A full sync may follow a failed one, whose plan nobody has heard of.
-    if (decided || sync?.kind === 'full' || mode !== this.#mode) {
-      this.#mode = mode;
-      reporter.decided(desired, mode);
-      saver.changed('decisions');
-    } else if (sync !== undefined) saver.changed('endpoints');
+    const previous = this.#enforced;
+    this.#enforced = desired;
+    if (sync !== undefined) reporter.synced(sync, started, mode === previous?.mode ? since : undefined);
+    if (desired !== previous) for (const subscriber of subscribers) subscriber.update(desired, previous);
   }
 
-  async #standBy(node: Node | undefined): Promise<void> {
-    const { dataplane, reporter, saver } = this.#parts;
-    const started = performance.now();
-    const sync = await dataplane.remove();
-    if (sync !== undefined) reporter.synced(sync, started, undefined);
-    this.#mode = 'off';
-    reporter.switchedOff(node);
-    saver.changed('decisions');
+  /** Polling would find these facts too late for a claim that has just arrived. */
+  async #readHost(records: Records): Promise<void> {
+    const { settings, host } = this.#parts;
+    const before = this.#prepared;
+    if (records === before) return;
+    this.#prepared = records;
+    const claims = demandsOf(records, settings).yieldToListeners;
+    const known = new Set(before && demandsOf(before, settings).yieldToListeners);
+    await host.watchListeners(
+      claims.length > 0,
+      claims.some((claim) => !known.has(claim)),
+    );
+    if (before === undefined || records.pods.some(({ ports }) => ports.length > 0)) host.readSandboxes();
   }
 
-  #tellOfIpvs({ closed }: ProgramSettings): void {
-    const overridden = closed !== this.#parts.settings.closed;
-    if (overridden && !this.#toldOfIpvs) {
-      this.#parts.log.warn(
-        'kube-ipvs0 exists, and IPVS would serve a released port; using --closed=reject instead of release',
-      );
-    }
-    this.#toldOfIpvs = overridden;
+  #rules(): RuleSettings {
+    const { closed, guardRange, nodeportAddresses, markBit } = this.#parts.settings;
+    // IPVS acts after our hooks, so it would serve a released port.
+    const unsafe = closed === 'release' && this.#parts.host.facts.ipvsAddresses !== undefined;
+    this.#ipvsWarning.set(unsafe ? IPVS_WARNING : undefined);
+    return { closed: unsafe ? 'reject' : closed, guardRange, nodeportAddresses, markBit };
+  }
+
+  #advance(event: StartupEvent): StartupAction {
+    const [state, action] = nextStartup(this.#startup, event);
+    this.#startup = state;
+    return action;
   }
 
   #msUntilDue(): number {
-    const untilPatienceEnds = this.ready ? 0 : this.#patientUntil - performance.now();
-    const waits = [untilPatienceEnds, this.#parts.dataplane.guard.msUntilRenewal];
-    return Math.ceil(Math.min(...waits.filter((ms) => ms > 0)));
+    const { clock, dataplane } = this.#parts;
+    const untilPatienceEnds = this.#startup.phase === 'waiting' ? this.#startup.until - clock.now() : 0;
+    return Math.ceil(Math.min(...[untilPatienceEnds, dataplane.guard.msUntilRenewal].filter((ms) => ms > 0)));
   }
+}
+
+function unknownNode(name: string): Records {
+  return { node: { name, uid: '', labels: {}, addresses: [], podCidrs: [] }, services: [], pods: [] };
 }

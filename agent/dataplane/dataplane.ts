@@ -2,6 +2,8 @@
 
 import type { Logger } from 'pino';
 import type { Decision } from '../model/decisions.ts';
+import type { Desired, Sync } from '../model/enforced.ts';
+import type { Mode, RuleSettings } from '../model/settings.ts';
 import { messageOf } from '../util/errors.ts';
 import { sameData } from '../util/same-data.ts';
 import { absentJudge, enforcingJudge } from './conntrack/flow-judge.ts';
@@ -12,8 +14,8 @@ import { type AttemptListener, Attempts } from './nft/attempts.ts';
 import { GuardLease, type GuardWish } from './nft/guard.ts';
 import { SetReader } from './nft/set-reader.ts';
 import { type Drift, removeTable, setGuard, Table } from './nft/table.ts';
-import type { ProgramSettings } from './render/program.ts';
-import { type Desired, Ruleset } from './render/ruleset.ts';
+import type { ProgramSettings } from './render/rules/phrases.ts';
+import { Ruleset } from './render/ruleset.ts';
 import { type Element, EXTRA_CHAINS, GUARD, STAMP } from './render/schema.ts';
 import { type Delta, Tracker } from './render/tracker.ts';
 
@@ -28,19 +30,9 @@ export interface DataplaneContext {
   wake(): void;
 }
 
-export interface Order {
-  readonly settings: ProgramSettings;
+export interface SyncRequest {
   readonly desired: Desired;
-  readonly rerouted: Iterable<string> | 'all';
   readonly guard: GuardWish;
-  /** It comes from a snapshot, which a table left by an agent just like this one can only be newer than. */
-  readonly fromSnapshot: boolean;
-}
-
-export interface Sync {
-  readonly kind: 'full' | 'incremental';
-  readonly added: number;
-  readonly deleted: number;
 }
 
 export class SyncError extends Error {
@@ -86,7 +78,7 @@ export class Dataplane {
       failed: (error, first) => {
         context.swept('failure');
         context.log.warn(`cannot clear stale flows (${messageOf(error)}); retrying`);
-        if (first) this.doubt();
+        if (first) this.requestFullSync();
       },
     });
   }
@@ -104,12 +96,11 @@ export class Dataplane {
   }
 
   /** Missing when there was nothing to write. */
-  sync(order: Order): Promise<Sync | undefined> {
-    return this.#inTurn(() => this.#sync(order));
+  sync(request: SyncRequest): Promise<Sync | undefined> {
+    return request.desired.mode === 'off' ? this.#remove() : this.#inTurn(() => this.#sync(request));
   }
 
-  /** For `--mode off`. */
-  remove(): Promise<Sync | undefined> {
+  #remove(): Promise<Sync | undefined> {
     return this.#inTurn(async () => {
       if (this.#state === 'removed') return undefined;
       await this.collectAttempts();
@@ -140,7 +131,8 @@ export class Dataplane {
   }
 
   /** A sync from the snapshot could not set the kernel back: there is no table, or one that would be kept. */
-  async hasNothingToLose(settings: ProgramSettings): Promise<boolean> {
+  async canSyncFromSnapshot(mode: Mode, rules: RuleSettings): Promise<boolean> {
+    const settings = { ...rules, observe: mode === 'observe' };
     if ((await this.#reader.read(STAMP).catch(() => undefined)) === undefined) return true;
     return this.#isIntact(new Table(settings, new Tracker(), this.#context.identity));
   }
@@ -151,7 +143,7 @@ export class Dataplane {
   }
 
   /** Makes the next sync a full one. */
-  doubt(): void {
+  requestFullSync(): void {
     if (this.#state === 'loaded' || this.#state === 'adopted') this.#state = 'doubted';
     this.#context.wake();
   }
@@ -176,9 +168,11 @@ export class Dataplane {
     return inspection.signal.aborted ? this.#inTurn(look) : drift;
   }
 
-  async #sync({ settings, desired, rerouted, guard, fromSnapshot }: Order): Promise<Sync | undefined> {
+  async #sync({ desired, guard }: SyncRequest): Promise<Sync | undefined> {
+    const settings = { ...desired.rules, observe: desired.mode === 'observe' };
+    const fromSnapshot = desired.origin.view !== 'live';
     const { ruleset, table } = await this.#configure(settings, desired);
-    const disturbed = ruleset.update(desired, rerouted);
+    const disturbed = ruleset.update(desired);
     const delta = ruleset.tracker.take();
     this.#sweeper.reconsider();
     const changed = delta.added.length + delta.deleted.length > 0;

@@ -24,12 +24,12 @@ export async function watchForDrift(
         if (drift === undefined) continue;
         log.warn({ drift: drift.kind }, `${drift.detail}; loading the table again`);
         options.found(drift);
-        dataplane.doubt();
+        dataplane.requestFullSync();
       } catch (error) {
         if (signal.aborted || failing) continue;
         failing = true;
         log.warn(`cannot check the table (${messageOf(error)}); loading it again`);
-        dataplane.doubt();
+        dataplane.requestFullSync();
       }
     }
   };

@@ -1,6 +1,6 @@
 // What takes the whole cluster to see, so that no agent reports it.
 
-import { describeProblem } from '../model/diagnostics.ts';
+import { describeDiagnostic } from '../model/diagnostics.ts';
 import { ANNOTATIONS } from '../model/objects.ts';
 import { formatPorts, onePort } from '../model/ports.ts';
 import { closest, didYouMean } from '../util/spelling.ts';
@@ -61,7 +61,7 @@ export function checkPods({ pods, workloads, nodes }: Inventory, findings: Findi
     const { label, node, claims } = listed;
     checkKeys(listed, SERVICE_KEYS, 'the Service', findings);
     for (const problem of claims.problems)
-      findings.add(problem.severity, 'annotation', label, describeProblem(problem));
+      findings.add(problem.severity, 'annotation', label, describeDiagnostic(problem));
     const hostPorts = claims.pod.hostNetwork ? [] : claims.pod.ports.filter(({ hostPort }) => hostPort);
     for (const { hostPort } of claims.publish.length > 0 ? hostPorts : []) {
       const message = `hostPort ${hostPort} is left on a published pod, so the scheduler still puts only one replica on a node; remove the hostPort`;

@@ -1,20 +1,24 @@
 // Runs the agent's own policy for nodes that it is not on.
 
-import type { Decision, Outcome, PolicySettings, ServiceTarget } from '../model/decisions.ts';
+import type { Decision, Outcome, ServiceTarget } from '../model/decisions.ts';
+import { type Backend, type Desired, targetKey } from '../model/enforced.ts';
 import {
   describeOwner,
   type EndpointSlice,
   keyOf,
   type Node,
-  type Owner,
+  type ObjectRef,
+  poolOf,
   type Service,
   type ServicePort,
 } from '../model/objects.ts';
+import type { PolicySettings } from '../model/settings.ts';
 import { AddressBook } from '../policy/address-book.ts';
-import { type Backend, backends } from '../policy/backends.ts';
+import { resolveBackends } from '../policy/backends.ts';
 import { type ServiceClaims, serviceClaims } from '../policy/claims.ts';
 import { decide } from '../policy/decide.ts';
-import { listening, poolOf } from '../policy/listening.ts';
+import { listening } from '../policy/listening.ts';
+import { Planner } from '../policy/planner.ts';
 import { groupBy } from '../util/collections.ts';
 import type { Findings } from './findings.ts';
 import { gatewayServices } from './gateways.ts';
@@ -33,7 +37,7 @@ export class Forecast {
   readonly services: readonly ServiceClaims[];
   readonly settings: PolicySettings;
   readonly #selecting: readonly ServiceClaims[];
-  readonly #labels: Map<Owner, string>;
+  readonly #labels: Map<ObjectRef, string>;
   readonly #podsByNode: Map<string | undefined, ListedPod[]>;
   readonly #slicesByService: Map<string, EndpointSlice[]>;
   readonly #nodesByPool: Map<string | undefined, Node[]>;
@@ -48,7 +52,7 @@ export class Forecast {
     this.services = [...listed, ...toCome.keys()].map(serviceClaims);
     this.settings = settings;
     this.#selecting = this.services.filter(({ selector }) => selector.length > 0);
-    this.#labels = new Map<Owner, string>([
+    this.#labels = new Map<ObjectRef, string>([
       ...toCome,
       ...pods.map(({ claims, label }) => [claims.pod, label] as const),
     ]);
@@ -58,7 +62,7 @@ export class Forecast {
     for (const claims of this.services) this.#addStandIn(claims);
   }
 
-  labelOf(owner: Owner): string {
+  labelOf(owner: ObjectRef): string {
     return this.#labels.get(owner) ?? describeOwner(owner);
   }
 
@@ -94,12 +98,34 @@ export class Forecast {
     return this.#slicesByService.size > 0;
   }
 
+  /** All that the node's agent would put in the kernel, backends included. */
+  desiredOn(node: Node): Desired {
+    const pool = poolOf(node, this.settings.poolLabel);
+    const poolNodes =
+      pool === undefined ? undefined : { pool, names: this.#nodesByPool.get(pool)?.map(({ name }) => name) ?? [] };
+    const pods = (this.#podsByNode.get(node.name) ?? []).map(({ claims }) => claims.pod);
+    return new Planner(this.settings).plan({
+      mode: 'enforce',
+      rules: { closed: 'release', guardRange: this.settings.guardRange, nodeportAddresses: 'primary', markBit: 0 },
+      origin: { view: 'live', podsConfirmed: true, slicesConfirmed: true },
+      records: { node, services: this.services.map(({ service }) => service), pods, poolNodes },
+      host: { listeners: [], sandboxes: [], ipvsAddresses: undefined },
+      rebooted: false,
+      slicesOf: (key) => this.#slicesByService.get(key) ?? [],
+      changedServices: new Set(),
+    });
+  }
+
   backendsOn(node: Node, target: ServiceTarget): Backend[] {
     const pool = poolOf(node, this.settings.poolLabel);
     const poolNodes = new Set(pool === undefined ? [] : this.#nodesByPool.get(pool)?.map(({ name }) => name));
     const slices = this.#slicesByService.get(keyOf(target.service)) ?? [];
-    const around = { node, poolNodes, addresses: NO_SANDBOXES };
-    return target.service.families.flatMap((family) => backends(target, family, slices, around).outside);
+    const { targets } = resolveBackends(serviceClaims(target.service), slices, {
+      node,
+      poolNodes,
+      addresses: NO_SANDBOXES,
+    });
+    return target.service.families.flatMap((family) => targets.get(targetKey(target, family))?.outside ?? []);
   }
 
   #addStandIn(claims: ServiceClaims): void {

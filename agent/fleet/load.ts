@@ -1,13 +1,13 @@
 // Fills an inventory from files or from the API server.
 import type { V1APIGroup, V1EndpointSlice, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
 import * as v from 'valibot';
-import { describeFailure, locate } from '../cli/connect.ts';
 import { ApiClient, hasStatus, type Query } from '../cluster/api/client.ts';
-import type { ApiLocation } from '../cluster/api/credentials.ts';
+import { describeFailure, locate } from '../cluster/api/locate.ts';
 import { ManifestError } from '../cluster/manifests/errors.ts';
 import { listManifests, readBytes } from '../cluster/manifests/files.ts';
 import { describeIssue, handle, readManifest } from '../cluster/manifests/reader.ts';
 import { NodeSchema, PodSchema, ServiceSchema, SliceSchema } from '../cluster/manifests/schemas.ts';
+import type { ApiLocation } from '../model/settings.ts';
 import { Fatal } from '../util/errors.ts';
 import { printable } from '../util/text.ts';
 import { Inventory } from './inventory.ts';

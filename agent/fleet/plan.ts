@@ -1,8 +1,9 @@
 // Asks the policy about every node, and folds the answers by pool.
-import { describeRefusal, type Outcome, type PolicySettings } from '../model/decisions.ts';
-import { describePool, describeProblem } from '../model/diagnostics.ts';
-import { ANNOTATIONS, describeOwner, type Node, type Service } from '../model/objects.ts';
-import { poolOf } from '../policy/listening.ts';
+import type { Outcome } from '../model/decisions.ts';
+import { describeDiagnostic, describePool } from '../model/diagnostics.ts';
+import { ANNOTATIONS, type Node, poolOf, type Service } from '../model/objects.ts';
+import { diagnoseRefusal } from '../model/refusals.ts';
+import type { PolicySettings } from '../model/settings.ts';
 import { type Group, groupBy } from '../util/collections.ts';
 import { didYouMean } from '../util/spelling.ts';
 import { compareText, quote, some } from '../util/text.ts';
@@ -99,13 +100,12 @@ function reportOutcome({ pool, refusals, problems }: Outcome, forecast: Forecast
     const { claim, cause, holder } = refusal;
     // Two Services with one NodePort are wrong in every pool, and `checkServices` says so.
     if (claim.kind === 'nodePort' && holder?.kind === 'nodePort') continue;
-    let message = describeRefusal(refusal, pool);
-    if (holder) message = message.replace(describeOwner(holder.owner), () => forecast.labelOf(holder.owner));
+    const message = describeDiagnostic(diagnoseRefusal(refusal, pool, (owner) => forecast.labelOf(owner)));
     findings.addIn(pool, 'error', cause, forecast.labelOf(claim.owner), message);
   }
   for (const problem of problems) {
-    const [object, message] = [forecast.labelOf(problem.owner), describeProblem(problem)];
-    if (message.includes(describePool(pool))) findings.addIn(pool, problem.severity, 'annotation', object, message);
+    const [object, message] = [forecast.labelOf(problem.object), describeDiagnostic(problem)];
+    if (problem.pool !== undefined) findings.addIn(pool, problem.severity, 'annotation', object, message);
     else findings.add(problem.severity, 'annotation', object, message);
   }
 }

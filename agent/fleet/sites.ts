@@ -1,8 +1,7 @@
 // Which nodes a plan is made for.
 
-import { ANNOTATIONS, type Node } from '../model/objects.ts';
+import { ANNOTATIONS, type Node, poolOf } from '../model/objects.ts';
 import { parseListen } from '../policy/annotations/listen.ts';
-import { poolOf } from '../policy/listening.ts';
 import { Fatal } from '../util/errors.ts';
 import { didYouMean } from '../util/spelling.ts';
 import { quote } from '../util/text.ts';

@@ -1,18 +1,13 @@
 // libcni keeps one file per pod sandbox, and files from before a reboot stay until kubelet tears theirs down.
 // File times cannot tell the two apart, since these boxes may have no clock. A sandbox's host-side link
 // can: it does not survive a reboot. For an entry that names no link, we remember which files we have seen.
+
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { addressesIn, isLoopback } from '../model/addresses.ts';
-import type { Sandbox } from '../policy/address-book.ts';
+import type { KnownCniFiles, Sandbox } from '../model/host.ts';
 import { linkNames } from './proc.ts';
-
-/** The entries that name no link. */
-export interface CniMemory {
-  readonly seen: readonly string[];
-  readonly fromEarlierBoots: readonly string[];
-}
 
 const CacheFile = v.pipe(
   v.string(),
@@ -39,7 +34,7 @@ export class CniCache {
   #earlier: ReadonlySet<string>;
 
   /** With nothing remembered, whatever is there already could be from any boot. */
-  constructor(directory: string, remembered: CniMemory | undefined, rebooted: boolean) {
+  constructor(directory: string, remembered: KnownCniFiles | undefined, rebooted: boolean) {
     this.#directory = directory;
     this.#scan();
     this.#earlier = new Set(
@@ -47,7 +42,7 @@ export class CniCache {
     );
   }
 
-  get memory(): CniMemory {
+  get memory(): KnownCniFiles {
     const seen = this.#linkless();
     return { seen, fromEarlierBoots: seen.filter((id) => this.#earlier.has(id)) };
   }

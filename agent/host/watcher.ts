@@ -1,6 +1,5 @@
 import type { Logger } from 'pino';
-import type { Ports } from '../model/ports.ts';
-import type { Sandbox } from '../policy/address-book.ts';
+import type { HostFacts } from '../model/host.ts';
 import { messageOf } from '../util/errors.ts';
 import { sameData } from '../util/same-data.ts';
 import { sleep } from '../util/wait.ts';
@@ -9,13 +8,6 @@ import { hasIpvs, hostListeners, ipvsAddresses } from './proc.ts';
 
 const FAST_POLL_MS = 1000;
 const SLOW_POLL_MS = 10_000;
-
-export interface HostFacts {
-  readonly listeners: readonly Ports[];
-  readonly sandboxes: readonly Sandbox[];
-  /** Missing where there is no `kube-ipvs0`. */
-  readonly ipvsAddresses: readonly string[] | undefined;
-}
 
 /** Polls the host. A fact keeps its identity until it changes, so `!==` finds a change. */
 export class HostWatcher {

@@ -1,18 +1,8 @@
 // What `decide` takes and returns. The ruleset, logs, metrics, Events and commands are all views of an `Outcome`.
-import type { Scope } from '../policy/annotations/topology.ts';
-import { describePool, type Problem } from './diagnostics.ts';
-import { describeOwner, type Owner, type Pod, type PodPort, type Service, type ServicePort } from './objects.ts';
-import { contains, formatPorts, type Ports, type Protocol, portKey, type Span } from './ports.ts';
 
-export interface PolicySettings {
-  readonly poolLabel: string;
-  readonly orphanNodes: 'open' | 'closed';
-  readonly serve: 'requested' | 'all';
-  readonly guardRange: Span | 'off';
-  readonly protectedPorts: readonly Ports[];
-  readonly hostPorts: 'on' | 'off';
-  readonly publishRange: Span | 'off';
-}
+import type { ObjectDiagnostic } from './diagnostics.ts';
+import type { Owner, Pod, PodPort, Service, ServicePort } from './objects.ts';
+import { contains, type Ports, type Protocol, portKey } from './ports.ts';
 
 export interface Claim extends Ports {
   readonly kind: 'nodePort' | 'healthCheck' | 'hostPort' | 'published' | 'requested' | 'range';
@@ -20,6 +10,9 @@ export interface Claim extends Ports {
   /** A hostPort may be bound to one address, or to one family by `0.0.0.0` or `::`. */
   readonly hostIP?: string;
 }
+
+/** Where a Service's backends may be. */
+export type Scope = 'cluster' | 'pool' | 'node';
 
 export interface ServiceTarget {
   readonly kind: 'service';
@@ -72,8 +65,9 @@ export interface Outcome {
   /** Their external and load-balancer IPs are closed too. */
   readonly closedServices: readonly Service[];
   readonly refusals: readonly Refusal[];
-  readonly problems: readonly Problem[];
-  readonly leases: Leases;
+  readonly problems: readonly ObjectDiagnostic[];
+  /** Missing while nothing is remembered. */
+  readonly leases: Leases | undefined;
 }
 
 /** Whether two decisions of one owner have the same effect. Their reasons may differ. */
@@ -100,36 +94,4 @@ export function lookupIn(decisions: readonly Decision[]): DecisionLookup {
   }
   return (protocol, port) =>
     single.get(portKey(protocol, port)) ?? ranges.find((range) => range.protocol === protocol && contains(range, port));
-}
-
-const CLAIM_NAMES: Readonly<Record<Claim['kind'], string>> = {
-  nodePort: 'NodePort',
-  healthCheck: 'health-check port',
-  hostPort: 'hostPort',
-  published: 'published port',
-  requested: 'requested port',
-  range: 'range',
-};
-
-/** Names the pool and never the node, so that every node of a pool says the same. */
-export function describeRefusal({ claim, cause, holder }: Refusal, pool: string | undefined): string {
-  const ports = formatPorts(claim);
-  if (cause === 'range_full') {
-    return `container port ${ports} is not published ${describePool(pool)}: no port of --publish-range is free; widen the range, or run fewer published pods per node`;
-  }
-  const verb = claim.kind === 'range' && cause !== 'no_pool' ? 'is not forwarded in full' : 'is refused';
-  const subject = `${CLAIM_NAMES[claim.kind]} ${ports} ${verb} ${describePool(pool)}`;
-  switch (cause) {
-    case 'clash': {
-      const held =
-        holder && `${describeOwner(holder.owner)} holds ${formatPorts(holder)} as a ${CLAIM_NAMES[holder.kind]}`;
-      return `${subject}: ${held}; choose another port, or keep the two in different pools`;
-    }
-    case 'protected':
-      return `${subject}: --protected-ports keeps a port for the node itself; choose another port`;
-    case 'listener':
-      return `${subject}: a host process listens there; stop it, or choose another port`;
-    case 'no_pool':
-      return `${subject}: the Service has a listen rule; put the node in a pool, or keep the Service off it with a node selector`;
-  }
 }

@@ -1,46 +1,47 @@
-import type { Owner } from './objects.ts';
+import type { ObjectRef } from './objects.ts';
 
-/** What is wrong with an annotation's value. An error voids something; a warning changes nothing. */
-export interface Flaw {
-  readonly severity: 'error' | 'warning';
+/** Something that a person should hear of. Logs, Events and commands all make their text from it, last. */
+export interface Diagnostic {
+  /** An error voids something; a warning changes nothing. */
+  readonly severity: 'error' | 'warning' | 'note';
+  /** Stable, since `plan -o json` prints it. */
+  readonly code: string;
+  readonly object?: ObjectRef;
+  /** The annotation, field or claim that it is about. */
+  readonly subject?: string;
+  /** Set when it holds for one pool only. Null stands for the nodes in no pool. */
+  readonly pool?: string | null;
   readonly cause: string;
   readonly fix: string;
 }
 
-export interface Parsed<T> {
-  readonly value: T;
-  readonly flaws: readonly Flaw[];
-}
+export type ObjectDiagnostic = Diagnostic & { readonly object: ObjectRef };
 
-export interface Problem extends Flaw {
-  readonly owner: Owner;
-  readonly annotation: string;
-}
-
-const MAX_FLAWS = 10;
-
-/** Collects the first few flaws of a value, so that 256 KiB of nonsense cannot flood logs or Events. */
-export class Flaws {
-  readonly list: Flaw[] = [];
-
-  error(cause: string, fix: string): void {
-    this.#add({ severity: 'error', cause, fix });
-  }
-
-  warning(cause: string, fix: string): void {
-    this.#add({ severity: 'warning', cause, fix });
-  }
-
-  #add(flaw: Flaw): void {
-    if (this.list.length >= MAX_FLAWS) return;
-    if (!this.list.some(({ cause }) => cause === flaw.cause)) this.list.push(flaw);
-  }
-}
-
-export function describeProblem({ annotation, cause, fix }: Problem): string {
-  return `${annotation}: ${cause}; ${fix}`;
+/** Names the pool and never the node, so that every node of a pool says the same. */
+export function describeDiagnostic({ subject, pool, cause, fix }: Diagnostic): string {
+  const topic = [subject, pool !== undefined && describePool(pool ?? undefined)].filter(Boolean).join(' ');
+  return `${topic && `${topic}: `}${cause}${fix && `; ${fix}`}`;
 }
 
 export function describePool(pool: string | undefined): string {
   return pool === undefined ? 'on nodes in no pool' : `in pool ${pool}`;
+}
+
+const EVENT_REASONS: Readonly<Record<string, string>> = {
+  clash: 'PortClash',
+  protected: 'PortRefused',
+  listener: 'PortRefused',
+  no_pool: 'PortRefused',
+  range_full: 'PublishRangeFull',
+};
+
+/** The `reason` of its Event and of its log line. */
+export function eventReasonOf({ code, severity }: Diagnostic): string {
+  return EVENT_REASONS[code] ?? (severity === 'error' ? 'InvalidAnnotation' : 'SuspiciousAnnotation');
+}
+
+/** The same on every node that has this diagnostic. */
+export function identityOf(diagnostic: ObjectDiagnostic): string {
+  const { kind, namespace, name, uid } = diagnostic.object;
+  return `${kind} ${namespace} ${name} ${uid} ${describeDiagnostic(diagnostic)}`;
 }

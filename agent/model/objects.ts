@@ -99,16 +99,40 @@ export interface EndpointSlice extends Named {
   readonly endpoints: readonly Endpoint[];
 }
 
+export interface PoolNodes {
+  readonly pool: string;
+  readonly names: readonly string[];
+}
+
+/** What one node knows of the cluster, apart from EndpointSlices. Each part keeps its identity until it changes. */
+export interface Records {
+  readonly node: Node;
+  readonly services: readonly Service[];
+  /** Those on this node. */
+  readonly pods: readonly Pod[];
+  readonly poolNodes?: PoolNodes;
+}
+
+/** Any object that can get an Event. A cluster-scoped one has an empty namespace. */
+export interface ObjectRef extends Named {
+  readonly kind: string;
+  readonly uid: string;
+}
+
 export type Owner = Service | Pod;
 
 export function keyOf({ namespace, name }: Named): string {
   return `${namespace}/${name}`;
 }
 
-export function describeOwner(owner: Pick<Owner, 'kind' | 'namespace' | 'name'>): string {
-  return `${owner.kind} ${keyOf(owner)}`;
+export function describeOwner(owner: Omit<ObjectRef, 'uid'>): string {
+  return `${owner.kind} ${owner.namespace === '' ? owner.name : keyOf(owner)}`;
 }
 
 export function oldestFirst(a: Owner, b: Owner): number {
   return compareText(a.created, b.created) || compareText(a.namespace, b.namespace) || compareText(a.name, b.name);
+}
+
+export function poolOf(node: Pick<Node, 'labels'>, poolLabel: string): string | undefined {
+  return node.labels[poolLabel] || undefined;
 }

@@ -1,6 +1,4 @@
-import type { ApiLocation } from '../cluster/api/credentials.ts';
-import type { ProgramSettings } from '../dataplane/render/program.ts';
-import type { PolicySettings } from './decisions.ts';
+import type { Ports, Span } from './ports.ts';
 
 export const MODES = ['enforce', 'observe', 'off'] as const;
 export type Mode = (typeof MODES)[number];
@@ -11,8 +9,32 @@ export interface HttpAddress {
   readonly port: number;
 }
 
+export interface ApiLocation {
+  readonly kubeconfig?: string;
+  readonly apiServer?: string;
+}
+
+/** The flags that decisions depend on. */
+export interface PolicySettings {
+  readonly poolLabel: string;
+  readonly orphanNodes: 'open' | 'closed';
+  readonly serve: 'requested' | 'all';
+  readonly guardRange: Span | 'off';
+  readonly protectedPorts: readonly Ports[];
+  readonly hostPorts: 'on' | 'off';
+  readonly publishRange: Span | 'off';
+}
+
+/** The flags that the rules depend on. */
+export interface RuleSettings {
+  readonly closed: 'release' | 'reject' | 'drop';
+  readonly guardRange: Span | 'off';
+  readonly nodeportAddresses: 'primary' | 'all' | readonly string[];
+  readonly markBit: number;
+}
+
 /** The flags of `poolport run`, parsed. Durations are in milliseconds. */
-export interface Settings extends PolicySettings, ApiLocation, Omit<ProgramSettings, 'observe'> {
+export interface Settings extends PolicySettings, ApiLocation, RuleSettings {
   readonly nodeName: string;
   readonly manifests?: string;
   readonly stateDir: string;

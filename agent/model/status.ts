@@ -1,9 +1,12 @@
 // What the agent tells `poolport status` and `poolport explain`, as JSON on its socket.
+
 import { join } from 'node:path';
-import { type Claim, type Decision, describeRefusal, type Refusal } from './decisions.ts';
-import type { Problem } from './diagnostics.ts';
+import type { Claim, Decision, Refusal } from './decisions.ts';
+import type { ObjectDiagnostic } from './diagnostics.ts';
+import { backendsOfPort, type Desired, formatBackend } from './enforced.ts';
 import { describeOwner } from './objects.ts';
 import type { Ports, Span } from './ports.ts';
+import { describeRefusal } from './refusals.ts';
 import type { Mode } from './settings.ts';
 
 export interface ClaimView extends Ports {
@@ -33,8 +36,9 @@ export interface RefusalView extends ClaimView {
   readonly message: string;
 }
 
-export interface ProblemView extends Omit<Problem, 'owner'> {
+export interface ProblemView extends Pick<ObjectDiagnostic, 'severity' | 'cause' | 'fix'> {
   readonly owner: string;
+  readonly annotation: string;
 }
 
 export interface Status {
@@ -70,15 +74,41 @@ function viewClaim({ protocol, first, last, hostIP, kind, owner }: Claim): Claim
   return { protocol, first, last, hostIP, kind, owner: describeOwner(owner) };
 }
 
-export function viewDecision(decision: Decision): DecisionView {
+/** What a node decided: all of a `Status` that can also be predicted. */
+export interface NodeView extends Pick<Status, 'node' | 'pool' | 'shadowed' | 'withheld' | 'refusals' | 'problems'> {
+  readonly ports: readonly (DecisionView & Partial<PortStatus>)[];
+}
+
+/** `more` adds what only a running agent knows of a port. */
+export function viewNode<More>(
+  desired: Desired,
+  more: (decision: Decision) => More,
+): NodeView & { ports: (DecisionView & More)[] } {
+  const { pool, decisions, shadowed, withheld, refusals, problems } = desired.outcome;
+  const backendsOf = (decision: Decision): string[] | undefined =>
+    decision.state === 'forwarded' ? [...new Set(backendsOfPort(desired, decision).map(formatBackend))] : undefined;
+  return {
+    node: desired.records.node.name,
+    pool: pool ?? null,
+    ports: decisions
+      .map((decision) => ({ ...viewDecision(decision), backends: backendsOf(decision), ...more(decision) }))
+      .sort((a, b) => a.first - b.first),
+    shadowed: shadowed.map(viewDecision),
+    withheld: withheld.map(viewDecision),
+    refusals: refusals.map((refusal) => viewRefusal(refusal, pool)),
+    problems: problems.map(viewProblem),
+  };
+}
+
+function viewDecision(decision: Decision): DecisionView {
   return { ...viewClaim(decision), state: decision.state, reason: decision.reason };
 }
 
-export function viewRefusal(refusal: Refusal, pool: string | undefined): RefusalView {
+function viewRefusal(refusal: Refusal, pool: string | undefined): RefusalView {
   const holder = refusal.holder && describeOwner(refusal.holder.owner);
   return { ...viewClaim(refusal.claim), cause: refusal.cause, holder, message: describeRefusal(refusal, pool) };
 }
 
-export function viewProblem(problem: Problem): ProblemView {
-  return { ...problem, owner: describeOwner(problem.owner) };
+function viewProblem({ severity, cause, fix, object, subject = '' }: ObjectDiagnostic): ProblemView {
+  return { severity, cause, fix, owner: describeOwner(object), annotation: subject };
 }

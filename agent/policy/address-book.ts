@@ -1,12 +1,6 @@
 // Which address does a pod have now? After an offline reboot, the API's copy may name another pod's.
+import type { Sandbox } from '../model/host.ts';
 import { keyOf, type Named } from '../model/objects.ts';
-
-/** A pod sandbox that the CNI set up on this node during this boot. */
-export interface Sandbox extends Named {
-  /** Empty when the runtime does not pass it. */
-  readonly uid: string;
-  readonly addresses: readonly string[];
-}
 
 export class AddressBook {
   readonly #byPod = new Map<string, Sandbox[]>();

@@ -1,25 +1,13 @@
 // Chooses a Service's backends as kube-proxy would, within the Service's scope.
-
 import { type Family, familyOf } from '../model/addresses.ts';
-import type { ServiceTarget } from '../model/decisions.ts';
+import type { Scope } from '../model/decisions.ts';
+import { type Backend, type Backends, type ServiceBackends, targetKey } from '../model/enforced.ts';
 import type { Endpoint, EndpointSlice, Node } from '../model/objects.ts';
+import { cached } from '../util/collections.ts';
 import type { AddressBook } from './address-book.ts';
+import type { ServiceClaims } from './claims.ts';
 
 const ZONE_LABEL = 'topology.kubernetes.io/zone';
-
-export interface Backend {
-  readonly address: string;
-  /** 0 for a range, which keeps the port number. */
-  readonly port: number;
-}
-
-export interface Backends {
-  readonly outside: readonly Backend[];
-  /** With `externalTrafficPolicy: Local`, the node and its pods may still use backends elsewhere. */
-  readonly inside?: readonly Backend[];
-  /** What a client meets when `outside` is empty. */
-  readonly otherwise: 'refuse' | 'drop';
-}
 
 /** What this node knows of its place in the cluster. */
 export interface Topology {
@@ -29,20 +17,51 @@ export interface Topology {
   readonly addresses: AddressBook;
 }
 
-interface Candidate extends Backend {
+interface Candidate {
+  readonly backend: Backend;
   readonly endpoint: Endpoint;
 }
 
-export function backends(
-  target: ServiceTarget,
-  family: Family,
-  slices: Iterable<EndpointSlice>,
-  around: Topology,
-): Backends {
-  const all = candidates(target, family, slices, around);
-  const anywhere = usable(all, (ready) => followHints(ready, around.node));
-  if (!target.service.localTraffic) return { outside: anywhere, otherwise: 'refuse' };
-  const here = all.filter(({ endpoint }) => endpoint.node === around.node.name);
+/** Ports that the same slices serve get the same lists, so the cost is ports plus endpoints, not their product. */
+export function resolveBackends(
+  claims: ServiceClaims,
+  slices: readonly EndpointSlice[],
+  topology: Topology,
+): ServiceBackends {
+  const { service, ranges } = claims;
+  const targets = new Map<string, Backends>();
+  for (const family of service.families) {
+    const own = slices.filter((slice) => slice.family === family);
+    const numbersBySlice = own.map(
+      ({ ports }) => new Map(ports.map((port) => [targetKey({ port }, family), port.port])),
+    );
+    const shared = new Map<string, Omit<Backends, 'port'>>();
+    for (const port of ranges.length > 0 ? [...service.ports, undefined] : service.ports) {
+      const key = targetKey({ port }, family);
+      const numbers = numbersBySlice.map((numbers) => (port ? numbers.get(key) : 0));
+      const usual = numbers.find((number) => number !== undefined) ?? 0;
+      const uniform = numbers.every((number) => number === undefined || number === usual);
+      const lists = cached(shared, numbers.map((number) => (uniform && number === usual ? '=' : number)).join(), () =>
+        choose(
+          own.flatMap((slice, index) =>
+            numbers[index] === undefined
+              ? []
+              : candidatesIn(slice, uniform ? undefined : numbers[index], claims.scope, topology),
+          ),
+          service.localTraffic,
+          topology.node,
+        ),
+      );
+      targets.set(key, { port: usual, ...lists });
+    }
+  }
+  return { slices, targets };
+}
+
+function choose(all: readonly Candidate[], localTraffic: boolean, node: Node): Omit<Backends, 'port'> {
+  const anywhere = usable(all, (ready) => followHints(ready, node));
+  if (!localTraffic) return { outside: anywhere, otherwise: 'refuse' };
+  const here = all.filter(({ endpoint }) => endpoint.node === node.name);
   return {
     outside: usable(here, (ready) => ready),
     inside: anywhere,
@@ -50,31 +69,21 @@ export function backends(
   };
 }
 
-function candidates(
-  target: ServiceTarget,
-  family: Family,
-  slices: Iterable<EndpointSlice>,
-  around: Topology,
+function candidatesIn(
+  { family, endpoints }: EndpointSlice,
+  port: number | undefined,
+  scope: Scope,
+  topology: Topology,
 ): Candidate[] {
-  const found: Candidate[] = [];
-  const wanted = target.port;
-  for (const slice of slices) {
-    if (slice.family !== family) continue;
-    const port = wanted
-      ? slice.ports.find(({ name, protocol }) => name === wanted.name && protocol === wanted.protocol)?.port
-      : 0;
-    if (port === undefined) continue;
-    for (const endpoint of slice.endpoints) {
-      const address = inScope(endpoint, target, around) ? confirmedAddress(endpoint, family, around) : undefined;
-      if (address !== undefined) found.push({ address, port, endpoint });
-    }
-  }
-  return found;
+  return endpoints.flatMap((endpoint) => {
+    const address = inScope(endpoint, scope, topology) ? confirmedAddress(endpoint, family, topology) : undefined;
+    return address === undefined ? [] : { backend: port === undefined ? { address } : { address, port }, endpoint };
+  });
 }
 
-function inScope({ node }: Endpoint, { scope }: ServiceTarget, around: Topology): boolean {
-  if (scope === 'cluster' || node === around.node.name) return true;
-  return scope === 'pool' && node !== undefined && around.poolNodes.has(node);
+function inScope({ node }: Endpoint, scope: Scope, topology: Topology): boolean {
+  if (scope === 'cluster' || node === topology.node.name) return true;
+  return scope === 'pool' && node !== undefined && topology.poolNodes.has(node);
 }
 
 function confirmedAddress(
@@ -90,10 +99,8 @@ function confirmedAddress(
 /** The ready ones, else the draining ones; each once, though slices may repeat it. */
 function usable(all: readonly Candidate[], narrow: (ready: readonly Candidate[]) => readonly Candidate[]): Backend[] {
   const ready = all.filter(({ endpoint }) => endpoint.condition === 'ready');
-  const unique = new Map<string, Backend>();
-  for (const { address, port } of ready.length > 0 ? narrow(ready) : all)
-    unique.set(`${address} ${port}`, { address, port });
-  return [...unique.values()];
+  const chosen = ready.length > 0 ? narrow(ready) : all;
+  return [...new Map(chosen.map(({ backend }) => [`${backend.address} ${backend.port}`, backend])).values()];
 }
 
 /** `trafficDistribution` reaches proxies as hints, which count only when all endpoints have them and one is for us. */

@@ -3,13 +3,13 @@
 //
 //   open NodePorts > hostPorts > published ports > requested ports > ranges > closed ports
 
-import type { Closed, Decision, Leases, Outcome, PolicySettings } from '../model/decisions.ts';
-import type { Problem } from '../model/diagnostics.ts';
-import { keyOf, type Node, oldestFirst, type Pod, type Service } from '../model/objects.ts';
+import type { Closed, Decision, Leases, Outcome } from '../model/decisions.ts';
+import type { ObjectDiagnostic } from '../model/diagnostics.ts';
+import { keyOf, type Node, oldestFirst, type Pod, poolOf, type Service } from '../model/objects.ts';
 import { onePort, type Ports, portKey } from '../model/ports.ts';
+import type { PolicySettings } from '../model/settings.ts';
 import { Arbiter } from './arbiter.ts';
 import type { Claims } from './claims.ts';
-import { poolOf } from './listening.ts';
 import { NO_LEASES, publish } from './publishing.ts';
 import { type ServiceOnNode, serviceOnNode } from './service-on-node.ts';
 import { podProblems, udpReuse } from './warnings.ts';
@@ -32,22 +32,22 @@ export function decide(claims: Claims, { node, settings, listeners, leases }: Si
   const arbiter = new Arbiter(settings.protectedPorts, listeners);
   const closed: Closed[] = [];
   const closedServices: Service[] = [];
-  const problems: Problem[] = [];
+  const problems: ObjectDiagnostic[] = [];
   const claim = (decision: Decision): unknown =>
     decision.state === 'closed' ? closed.push(decision) : arbiter.claimPort(decision);
 
-  for (const standing of services) {
-    standing.allocated.forEach(claim);
-    if (!standing.open) closedServices.push(standing.service);
-    if (standing.problems.length > 0) problems.push(...standing.problems);
-    if (standing.refusals.length > 0) arbiter.refusals.push(...standing.refusals);
+  for (const onNode of services) {
+    onNode.allocated.forEach(claim);
+    if (!onNode.open) closedServices.push(onNode.service);
+    if (onNode.problems.length > 0) problems.push(...onNode.problems);
+    if (onNode.refusals.length > 0) arbiter.refusals.push(...onNode.refusals);
   }
   for (const { pod } of pods) hostPorts(pod, services, settings).forEach(claim);
 
   const asked = services
-    .filter((standing) => standing.asked.length > 0)
+    .filter((onNode) => onNode.asked.length > 0)
     .sort((a, b) => Number(b.named) - Number(a.named))
-    .flatMap((standing) => standing.asked);
+    .flatMap((onNode) => onNode.asked);
   const wanted = asked.filter((decision) => decision.state === 'forwarded');
   const requests = wanted.filter(({ kind }) => kind === 'requested');
   const ranges = wanted.filter(({ kind }) => kind === 'range');
@@ -72,6 +72,12 @@ export function decide(claims: Claims, { node, settings, listeners, leases }: Si
     ),
     leases: newLeases,
   };
+}
+
+/** What a node decides while it is switched off. It keeps its leases for when it is switched on again. */
+export function emptyOutcome({ node, settings, leases }: Situation): Outcome {
+  const none = { decisions: [], shadowed: [], withheld: [], closedServices: [], refusals: [], problems: [] };
+  return { ...none, pool: poolOf(node, settings.poolLabel), guard: false, leases };
 }
 
 function hostPorts(pod: Pod, services: readonly ServiceOnNode[], settings: PolicySettings): Decision[] {

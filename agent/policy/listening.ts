@@ -1,5 +1,6 @@
-import type { PolicySettings } from '../model/decisions.ts';
 import type { Node } from '../model/objects.ts';
+import { poolOf } from '../model/objects.ts';
+import type { PolicySettings } from '../model/settings.ts';
 import { matchListen } from './annotations/listen.ts';
 import { matchesSelector } from './annotations/selector.ts';
 import type { ServiceClaims } from './claims.ts';
@@ -10,10 +11,6 @@ export interface Listening {
   readonly reason: string;
   /** `listen` names the node's pool, which makes the Service's requests stronger. */
   readonly named: boolean;
-}
-
-export function poolOf(node: Pick<Node, 'labels'>, poolLabel: string): string | undefined {
-  return node.labels[poolLabel] || undefined;
 }
 
 export function listening({ listen, selector }: ServiceClaims, node: Node, settings: PolicySettings): Listening {

@@ -1,12 +1,14 @@
 // What one Service asks of one node, before it meets any other claim.
 
-import type { Claim, Closed, Decision, Forwarded, PolicySettings, Refusal, ServiceTarget } from '../model/decisions.ts';
-import type { Problem } from '../model/diagnostics.ts';
+import type { Claim, Closed, Decision, Forwarded, Refusal, ServiceTarget } from '../model/decisions.ts';
+import type { ObjectDiagnostic } from '../model/diagnostics.ts';
 import type { Node, Service } from '../model/objects.ts';
+import { poolOf } from '../model/objects.ts';
 import { covers, onePort, type Ports } from '../model/ports.ts';
+import type { PolicySettings } from '../model/settings.ts';
 import { compact } from '../util/collections.ts';
 import type { ServiceClaims } from './claims.ts';
-import { type Listening, listening, poolOf } from './listening.ts';
+import { type Listening, listening } from './listening.ts';
 import { serviceProblems } from './warnings.ts';
 
 export interface ServiceOnNode extends Listening {
@@ -17,7 +19,7 @@ export interface ServiceOnNode extends Listening {
   readonly asked: readonly (Forwarded | Closed)[];
   readonly wantsForwarding: boolean;
   readonly refusals: readonly Refusal[];
-  readonly problems: readonly Problem[];
+  readonly problems: readonly ObjectDiagnostic[];
 }
 
 const remembered = new WeakMap<
@@ -36,7 +38,7 @@ export function serviceOnNode(claims: ServiceClaims, node: Node, settings: Polic
   const refusals: Refusal[] = [];
   const allocated = compact(allocatedPorts(claims, here, settings, refusals));
   const asked = compact(askedPorts(claims, here, pool, refusals));
-  const standing = {
+  const onNode = {
     node,
     settings,
     service,
@@ -49,8 +51,8 @@ export function serviceOnNode(claims: ServiceClaims, node: Node, settings: Polic
     refusals: compact(refusals),
     problems: serviceProblems(claims, pool, settings),
   };
-  remembered.set(claims, standing);
-  return standing;
+  remembered.set(claims, onNode);
+  return onNode;
 }
 
 function allocatedPorts(
@@ -98,7 +100,7 @@ function askedPorts(
   refusals: Refusal[],
 ): (Forwarded | Closed)[] {
   const { service, scope, requests, ranges, listen } = claims;
-  const wishes = [
+  const asked = [
     ...requests
       .filter(({ port, to }) => port !== to.nodePort)
       .map(({ port, to }) =>
@@ -107,7 +109,7 @@ function askedPorts(
     ...ranges.map((range) => forwarded('range', range, reason, { kind: 'service', service, scope })),
   ];
   if (!open)
-    return wishes.map(({ protocol, first, last, kind }) => ({
+    return asked.map(({ protocol, first, last, kind }) => ({
       protocol,
       first,
       last,
@@ -116,9 +118,9 @@ function askedPorts(
       state: 'closed',
       reason,
     }));
-  // Every site's port 443 would meet on a node in no pool.
-  if (pool !== undefined || listen === undefined) return wishes;
-  for (const claim of wishes) refusals.push({ claim, cause: 'no_pool' });
+  // All pools' requests would clash on a node without a pool.
+  if (pool !== undefined || listen === undefined) return asked;
+  for (const claim of asked) refusals.push({ claim, cause: 'no_pool' });
   return [];
 }
 

@@ -1,7 +1,7 @@
 // The only module that knows prom-client. Every series exists from the start, and none names a Service.
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import { RESOURCES } from '../cluster/source.ts';
 import { PROTOCOLS } from '../model/ports.ts';
+import { RESOURCES } from '../model/resources.ts';
 import { VERSION } from '../util/version.ts';
 
 export const STATES = ['closed', 'open', 'forwarded'] as const;

@@ -1,15 +1,12 @@
-// Turns what the reconciler did into logs, metrics, Events and the published annotation.
+// Turns what the reconciler did into logs and metrics.
+
 import type { Logger } from 'pino';
-import type { SourceMonitor } from '../cluster/source.ts';
-import type { Sync } from '../dataplane/dataplane.ts';
-import type { Desired } from '../dataplane/render/ruleset.ts';
-import type { Outcome } from '../model/decisions.ts';
-import { describeOwner, type Node } from '../model/objects.ts';
-import type { Mode, Settings } from '../model/settings.ts';
-import { poolOf } from '../policy/listening.ts';
-import type { ApiWriter } from '../writeback/api-writer.ts';
-import { corrections } from '../writeback/published.ts';
-import { type Finding, findingsOf } from './findings.ts';
+import { describeDiagnostic, eventReasonOf, identityOf } from '../model/diagnostics.ts';
+import type { Enforced, Sync } from '../model/enforced.ts';
+import { describeOwner } from '../model/objects.ts';
+import { diagnosticsOf } from '../model/refusals.ts';
+import type { SourceMonitor } from '../model/resources.ts';
+import type { Settings } from '../model/settings.ts';
 import { PortHistory } from './history.ts';
 import { type Metrics, REFUSALS, SEVERITIES, STATES } from './metrics.ts';
 
@@ -17,21 +14,17 @@ export interface ReporterContext {
   readonly settings: Settings;
   readonly log: Logger;
   readonly metrics: Metrics;
-  /** Missing with `--manifests`. */
-  readonly writer: ApiWriter | undefined;
   /** When the snapshot that the agent started from was written. */
   readonly snapshotTime: Date | undefined;
 }
 
 export class Reporter {
   readonly history: PortHistory;
-  /** What is in the kernel. Missing before the first sync, and while off. */
-  desired: Desired | undefined;
-  mode: Mode;
-  pool: string | undefined;
+  /** Missing before the first sync. */
+  enforced: Enforced | undefined;
   lastSync: Date | undefined;
   readonly #context: ReporterContext;
-  #findings = new Map<string, Finding>();
+  #logged = new Set<string>();
   #source: 'loading' | 'live' | 'failing' = 'loading';
   /** When the data being served was last known to be current. Missing while it is. */
   #currentAt: Date | undefined;
@@ -40,13 +33,12 @@ export class Reporter {
   constructor(context: ReporterContext) {
     this.#context = context;
     this.history = new PortHistory(context.log);
-    this.mode = context.settings.mode;
     this.#currentAt = context.snapshotTime;
-    context.metrics.nodeInfo.set({ node: context.settings.nodeName, pool: '', mode: this.mode }, 1);
+    context.metrics.nodeInfo.set({ node: context.settings.nodeName, pool: '', mode: context.settings.mode }, 1);
   }
 
   get offline(): boolean {
-    return this.#source === 'failing' || (this.#source === 'loading' && this.desired !== undefined);
+    return this.#source === 'failing' || (this.#source === 'loading' && (this.enforced?.mode ?? 'off') !== 'off');
   }
 
   /** Never negative, though a node without a clock may boot into the past. */
@@ -77,28 +69,17 @@ export class Reporter {
     this.#context.metrics.syncs.inc({ kind, result: 'failure' });
   }
 
-  decided(desired: Desired, mode: Mode): void {
-    const { settings, writer, log, snapshotTime } = this.#context;
-    if (this.#announced === undefined && this.#source !== 'live') {
+  /** Called after each successful sync. */
+  update(enforced: Enforced, previous: Enforced | undefined): void {
+    const { settings, metrics, log, snapshotTime } = this.#context;
+    const { mode, outcome, origin } = enforced;
+    const { pool } = outcome;
+    this.enforced = enforced;
+    if (outcome === previous?.outcome) return;
+    if (previous === undefined && mode !== 'off' && origin.view === 'snapshot') {
       const ageSeconds = Math.max(0, Math.round((Date.now() - (snapshotTime?.getTime() ?? 0)) / 1000));
       log.warn({ savedAt: snapshotTime, ageSeconds }, 'starting from the snapshot, until the cluster can be read');
     }
-    this.desired = desired;
-    this.#show(desired.outcome, desired.outcome.pool, mode);
-    const publishing = mode === 'enforce' && settings.publishRange !== 'off';
-    writer?.published.want(publishing ? corrections(desired) : new Map());
-  }
-
-  switchedOff(node: Node | undefined): void {
-    this.desired = undefined;
-    this.#show(undefined, node && poolOf(node, this.#context.settings.poolLabel), 'off');
-    this.#context.writer?.published.want(new Map());
-  }
-
-  #show(outcome: Outcome | undefined, pool: string | undefined, mode: Mode): void {
-    const { settings, metrics, log, writer } = this.#context;
-    this.mode = mode;
-    this.pool = pool;
     if (this.#announced !== `${pool} ${mode}`) {
       this.#announced = `${pool} ${mode}`;
       log.info({ pool: pool ?? null, mode }, `mode ${mode}, in ${pool === undefined ? 'no pool' : `pool ${pool}`}`);
@@ -106,7 +87,7 @@ export class Reporter {
       metrics.nodeInfo.set({ node: settings.nodeName, pool: pool ?? '', mode }, 1);
     }
 
-    const { decisions = [], problems = [], refusals = [] } = outcome ?? {};
+    const { decisions, problems, refusals } = outcome;
     this.history.update(decisions);
     const ports = { closed: 0, open: 0, forwarded: 0 };
     for (const { state, first, last } of decisions) ports[state] += last - first + 1;
@@ -116,12 +97,12 @@ export class Reporter {
     for (const reason of REFUSALS)
       metrics.refusals.set({ reason }, refusals.filter(({ cause }) => cause === reason).length);
 
-    const findings = outcome ? findingsOf(outcome) : new Map<string, Finding>();
-    for (const [id, { owner, reason, message }] of findings) {
-      if (!this.#findings.has(id)) log.warn({ object: describeOwner(owner), reason }, message);
+    const diagnostics = new Map(diagnosticsOf(outcome).map((one) => [identityOf(one), one]));
+    for (const [id, one] of diagnostics) {
+      if (!this.#logged.has(id))
+        log.warn({ object: describeOwner(one.object), reason: eventReasonOf(one) }, describeDiagnostic(one));
     }
-    this.#findings = findings;
-    writer?.events.want(findings);
+    this.#logged = new Set(diagnostics.keys());
   }
 }
 

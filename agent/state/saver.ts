@@ -2,8 +2,10 @@ import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
-import { messageOf } from '../util/errors.ts';
+import type { Enforced } from '../model/enforced.ts';
+import { codeOf, messageOf } from '../util/errors.ts';
 import { removeDurably, writeDurably } from '../util/files.ts';
+import { LogOnce } from '../util/log-once.ts';
 import { sameData } from '../util/same-data.ts';
 import { Backoff, sleep, Wakeup } from '../util/wait.ts';
 import { FILES } from './files.ts';
@@ -15,7 +17,7 @@ const MAX_ENDPOINT_DELAY_MS = 10 * 60_000;
 /** Lets the sync's first packets through before the processor turns to saving. */
 const SETTLE_MS = 100;
 
-export interface Saving {
+export interface StateFiles {
   readonly state?: SavedState;
   /** Missing when nothing should be closed at boot. */
   readonly boot: string | undefined;
@@ -24,7 +26,7 @@ export interface Saving {
 export interface SaverContext {
   readonly directory: string;
   readonly log: Logger;
-  collect(): Saving | undefined;
+  filesFor(enforced: Enforced): StateFiles;
   wrote(result: 'success' | 'failure'): void;
 }
 
@@ -35,19 +37,23 @@ export class Saver {
   #due = Number.POSITIVE_INFINITY;
   #onDisk: Snapshot | undefined;
   #decidedAt = 0;
-  #failing = false;
+  #enforced: Enforced | undefined;
+  readonly #failure: LogOnce;
 
   constructor(context: SaverContext, loaded: Snapshot | undefined) {
     this.#context = context;
     this.#onDisk = loaded;
+    this.#failure = new LogOnce((message) => context.log.warn(message));
   }
 
   get savedAt(): Date | undefined {
     return this.#onDisk?.savedAt;
   }
 
-  changed(what: 'decisions' | 'endpoints'): void {
-    if (what === 'decisions') this.#decidedAt = performance.now();
+  /** Called after each successful sync. */
+  update(enforced: Enforced, previous: Enforced | undefined): void {
+    this.#enforced = enforced;
+    if (enforced.outcome !== previous?.outcome) this.#decidedAt = performance.now();
     // A new Service's endpoints follow it closely, and are worth having. Churn long afterwards can wait.
     const sinceDecision = performance.now() - this.#decidedAt;
     this.#schedule(sinceDecision < MIN_GAP_MS ? SETTLE_MS : Math.min(9 * sinceDecision, MAX_ENDPOINT_DELAY_MS));
@@ -74,24 +80,18 @@ export class Saver {
   }
 
   async #save(): Promise<boolean> {
-    const { directory, log, collect, wrote } = this.#context;
+    const { directory, filesFor, wrote } = this.#context;
     this.#due = Number.POSITIVE_INFINITY;
-    const saving = collect();
-    if (saving === undefined) return true;
-    const results = await Promise.allSettled([
-      saving.state && this.#saveSnapshot(saving.state),
-      this.#saveBoot(saving.boot),
-    ]);
+    if (this.#enforced === undefined) return true;
+    const { state, boot } = filesFor(this.#enforced);
+    const results = await Promise.allSettled([state && this.#saveSnapshot(state), this.#saveBoot(boot)]);
     const failure = results.find((result) => result.status === 'rejected');
-    if (failure !== undefined) {
-      wrote('failure');
-      if (!this.#failing)
-        log.warn(
-          `cannot save the snapshot in ${directory} (${messageOf(failure.reason)}); free space there or make it writable, or an offline start will use old data`,
-        );
-    }
-    this.#failing = failure !== undefined;
-    return !this.#failing;
+    if (failure !== undefined) wrote('failure');
+    this.#failure.set(
+      failure &&
+        `cannot save the snapshot in ${directory} (${codeOf(failure.reason) ?? messageOf(failure.reason)}); free space there or make it writable, or an offline start will use old data`,
+    );
+    return failure === undefined;
   }
 
   async #saveSnapshot(state: SavedState): Promise<void> {

@@ -1,35 +1,31 @@
 // The snapshot holds what decisions are made from, not the decisions, so new flags apply to it offline too.
 // Released formats must stay readable: to change a record's shape, raise FORMAT and migrate in `decode`.
+
 import { createHash } from 'node:crypto';
 import { readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 import * as v from 'valibot';
-import type { PoolNodes } from '../cluster/store.ts';
-import type { CniMemory } from '../host/cni-cache.ts';
 import type { Leases } from '../model/decisions.ts';
-import type { EndpointSlice, Node, Pod, Service } from '../model/objects.ts';
+import type { KnownCniFiles } from '../model/host.ts';
+import type { EndpointSlice, Records } from '../model/objects.ts';
 import { codeOf, messageOf } from '../util/errors.ts';
 import { FILES } from './files.ts';
 
 const FORMAT = 1;
 const RECORDS_PER_PIECE = 100;
 
-export interface SavedState {
+/** Of the pods, only those that claim a port. */
+export interface SavedState extends Records {
   readonly bootId: string;
   /** The boot in which the API server last confirmed the addresses in `pods` and `slices`. */
   readonly addressesBootId: string;
   /** The table was forwarding, so flows of this boot may depend on these records. */
   readonly enforcing: boolean;
-  readonly node: Node;
-  readonly services: readonly Service[];
-  /** Those that claim a port. */
-  readonly pods: readonly Pod[];
   /** Those of forwarded Services. */
   readonly slices: readonly EndpointSlice[];
-  readonly poolNodes?: PoolNodes;
   readonly leases?: Leases;
-  readonly cni: CniMemory;
+  readonly cni: KnownCniFiles;
 }
 
 export interface Snapshot {

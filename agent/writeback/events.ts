@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { type ApiClient, hasStatus } from '../cluster/api/client.ts';
-import type { Finding } from '../report/findings.ts';
+import { describeDiagnostic, eventReasonOf, type ObjectDiagnostic } from '../model/diagnostics.ts';
 import { jitter } from '../util/wait.ts';
 
 /** Well inside the hour for which the API server keeps an Event. */
@@ -14,18 +14,18 @@ interface StoredEvent {
 }
 
 /**
- * Makes sure that a finding has a recent Event, and returns when to look again. The name is a hash of the
- * finding, so a thousand nodes make one Event, and the first to see it ageing refreshes it for all.
+ * Makes sure that a diagnostic has a recent Event, and returns when to look again. The name is a hash of the
+ * diagnostic, so a thousand nodes make one Event, and the first to see it ageing refreshes it for all.
  */
 export async function keepEvent(
   client: ApiClient,
-  finding: Finding,
+  diagnostic: ObjectDiagnostic,
   id: string,
   first: boolean,
   signal: AbortSignal,
   refreshMs = REFRESH_MS,
 ): Promise<number> {
-  const { kind, namespace, name, uid } = finding.owner;
+  const { kind, namespace, name, uid } = diagnostic.object;
   const eventName = `${name.slice(0, 200).replace(/[.-]+$/, '')}.${createHash('sha256').update(id).digest('hex').slice(0, 16)}`;
   const collection = `/api/v1/namespaces/${namespace}/events`;
   const path = `${collection}/${eventName}`;
@@ -36,8 +36,8 @@ export async function keepEvent(
     metadata: { namespace, name: eventName },
     involvedObject: { apiVersion: 'v1', kind, namespace, name, uid },
     type: 'Warning',
-    reason: finding.reason,
-    message: finding.message.slice(0, MAX_MESSAGE),
+    reason: eventReasonOf(diagnostic),
+    message: describeDiagnostic(diagnostic).slice(0, MAX_MESSAGE),
     source: { component: 'poolport' },
     reportingComponent: 'poolport',
     count: 1,

@@ -1,6 +1,6 @@
 import type { ApiClient } from '../cluster/api/client.ts';
 import { FIELD_MANAGER } from '../cluster/slim.ts';
-import type { Desired } from '../dataplane/render/ruleset.ts';
+import { addressesOfPod, type Enforced } from '../model/enforced.ts';
 import { ANNOTATIONS, type Pod } from '../model/objects.ts';
 import { formatPublished, type PublishedPort } from '../policy/annotations/publish.ts';
 import { compareText } from '../util/text.ts';
@@ -15,7 +15,11 @@ export interface Correction {
  * The pods whose annotation, as the watch last showed it, is not what the table says. A write counts
  * only once it takes the pod off this list, because an offline yurthub reports writes that it did not make.
  */
-export function corrections({ outcome, pods, addressesOf }: Desired): Map<string, Correction> {
+export function corrections(enforced: Enforced): Map<string, Correction> {
+  const {
+    outcome,
+    records: { pods },
+  } = enforced;
   const published = new Map<Pod, PublishedPort[]>();
   for (const decision of outcome.decisions) {
     if (decision.kind !== 'published' || decision.state !== 'forwarded' || decision.target.kind !== 'pod') continue;
@@ -31,7 +35,7 @@ export function corrections({ outcome, pods, addressesOf }: Desired): Map<string
       .get(pod)
       ?.sort((a, b) => a.containerPort - b.containerPort || compareText(a.protocol, b.protocol));
     // Without an address there is no rule yet.
-    if (ports && (pod.hostIP === undefined || addressesOf(pod).length === 0)) continue;
+    if (ports && (pod.hostIP === undefined || addressesOfPod(enforced, pod).length === 0)) continue;
     const value = ports ? formatPublished(ports) : null;
     if (value !== (pod.annotations[ANNOTATIONS.published] ?? null)) found.set(`${pod.uid} ${value}`, { pod, value });
   }

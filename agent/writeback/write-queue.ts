@@ -21,7 +21,7 @@ export class WriteQueue<T> {
     this.#perform = perform;
   }
 
-  want(tasks: ReadonlyMap<string, T>): void {
+  set(tasks: ReadonlyMap<string, T>): void {
     if (tasks.size + this.#errands.size === 0) return;
     const fresh = (task: T): Errand<T> => ({
       task,

@@ -6,19 +6,16 @@ import fc from 'fast-check';
 import { pino } from 'pino';
 import { expect, test } from 'vitest';
 import { ClusterStore } from '../../agent/cluster/store.ts';
-import { Planner } from '../../agent/daemon/planner.ts';
 import { Dataplane } from '../../agent/dataplane/dataplane.ts';
 import { parseListing } from '../../agent/dataplane/nft/listing.ts';
-import { CniCache } from '../../agent/host/cni-cache.ts';
-import { HostWatcher } from '../../agent/host/watcher.ts';
 import { keyOf } from '../../agent/model/objects.ts';
+import { Planner } from '../../agent/policy/planner.ts';
 import { anyNode, anyPod, anyService, anySlice } from '../support/generated.ts';
-import { ANNOTATIONS, nodeIn, SETTINGS, serviceRecord } from '../support/records.ts';
+import { ANNOTATIONS, nodeIn, planFrom, SETTINGS, serviceRecord } from '../support/records.ts';
 
 const log = pino({ level: 'silent' });
 const nothing = () => {};
 const PROGRAM = {
-  observe: false,
   closed: 'release',
   guardRange: SETTINGS.guardRange,
   nodeportAddresses: 'primary',
@@ -27,15 +24,7 @@ const PROGRAM = {
 
 function newAgent(store, flags, leases) {
   const settings = { ...SETTINGS, ...PROGRAM, ...flags };
-  const host = new HostWatcher(new CniCache('/nonexistent', undefined, false), log, nothing);
-  const planner = new Planner({
-    settings,
-    store,
-    host,
-    source: { need: nothing, hasRead: () => true },
-    rebooted: false,
-  });
-  planner.leases = leases;
+  const planner = new Planner(settings, leases);
   const dataplane = new Dataplane({
     log,
     identity: '',
@@ -44,12 +33,13 @@ function newAgent(store, flags, leases) {
     swept: nothing,
     wake: nothing,
   });
-  const sync = async () => {
-    const { desired, rerouted } = await planner.plan(store.node);
-    const guard = desired.outcome.guard ? 'hold' : 'off';
-    return dataplane.sync({ settings: { ...PROGRAM, ...flags }, desired, rerouted, guard, fromSnapshot: false });
+  const agent = { dataplane, desired: undefined };
+  agent.sync = () => {
+    const desired = planFrom(store, planner, { rules: { ...PROGRAM, ...flags } });
+    agent.desired = desired;
+    return dataplane.sync({ desired, guard: desired.outcome.guard ? 'hold' : 'off' });
   };
-  return { planner, dataplane, sync };
+  return agent;
 }
 
 function newStore() {
@@ -103,7 +93,7 @@ test('any sequence of updates, applied by difference, leaves the kernel equal to
     }
     expect(await agent.dataplane.inspect('elements')).toBeUndefined();
     const incremental = kernelState();
-    await newAgent(store, flags, agent.planner.leases).sync();
+    await newAgent(store, flags, agent.desired.outcome.leases).sync();
     expect(incremental).toEqual(kernelState());
     // Hostile annotations are among the updates. Only numbers, addresses and our own verdicts may come of them.
     for (const line of Object.values(incremental.sets).flat()) {
@@ -193,7 +183,7 @@ test('nothing keeps an old plan alive', async () => {
   for (let port = 30000; port < 30010; port++) {
     store.services.set('default/web', serviceRecord('web', {}, { nodePort: port }));
     await agent.sync();
-    plans.push(new WeakRef(agent.planner.desired.outcome));
+    plans.push(new WeakRef(agent.desired.outcome));
   }
   setFlagsFromString('--expose-gc');
   const collectGarbage = runInNewContext('gc');

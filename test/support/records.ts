@@ -76,3 +76,22 @@ export function decideFor(owners, { node = nodeIn('foo'), listeners = [], leases
 export function portsOf({ decisions }) {
   return Object.fromEntries(decisions.map((one) => [formatPorts(one), `${one.state} ${describeOwner(one.owner)}`]));
 }
+
+export const RULES = { closed: 'release', guardRange: SETTINGS.guardRange, nodeportAddresses: 'primary', markBit: 12 };
+export const HOST = { listeners: [], sandboxes: [], ipvsAddresses: undefined };
+const LIVE = { view: 'live', podsConfirmed: true, slicesConfirmed: true };
+
+/** The `Desired` for what a `ClusterStore` holds now. */
+export function planFrom(store, planner, overrides = {}) {
+  return planner.plan({
+    mode: 'enforce',
+    rules: RULES,
+    origin: LIVE,
+    records: store.records,
+    host: HOST,
+    rebooted: false,
+    slicesOf: (service) => store.slicesOf(service),
+    changedServices: store.takeChanges().slicesOf,
+    ...overrides,
+  });
+}

@@ -1,7 +1,7 @@
 // The agent, its rights and its Node.
 import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
 import { hasStatus } from '../../cluster/api/client.ts';
-import { poolOf } from '../../policy/listening.ts';
+import { poolOf } from '../../model/objects.ts';
 import { messageOf } from '../../util/errors.ts';
 import { quote } from '../../util/text.ts';
 import { MODE_MEANINGS } from '../wording.ts';

@@ -2,11 +2,10 @@
 import { readFileSync } from 'node:fs';
 import type { V1Node } from '@kubernetes/client-node';
 import { ApiClient } from '../../cluster/api/client.ts';
-import type { ApiLocation } from '../../cluster/api/credentials.ts';
 import { slimNode } from '../../cluster/slim.ts';
-import type { ProgramSettings } from '../../dataplane/render/program.ts';
-import type { PolicySettings } from '../../model/decisions.ts';
+import type { ProgramSettings } from '../../dataplane/render/rules/phrases.ts';
 import type { Node } from '../../model/objects.ts';
+import type { ApiLocation, PolicySettings } from '../../model/settings.ts';
 import type { Status } from '../../model/status.ts';
 import { messageOf } from '../../util/errors.ts';
 import { run } from '../../util/exec.ts';

@@ -1,6 +1,6 @@
 import type { InputOptions } from '../../fleet/load.ts';
-import type { PolicySettings } from '../../model/decisions.ts';
 import { contains, formatSpan } from '../../model/ports.ts';
+import type { PolicySettings } from '../../model/settings.ts';
 import type { ClaimView, Status } from '../../model/status.ts';
 import { Fatal } from '../../util/errors.ts';
 import { some } from '../../util/text.ts';

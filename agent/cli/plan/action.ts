@@ -1,7 +1,7 @@
 import { type InputOptions, load } from '../../fleet/load.ts';
 import { makePlan } from '../../fleet/plan.ts';
 import type { Relabel } from '../../fleet/sites.ts';
-import type { PolicySettings } from '../../model/decisions.ts';
+import type { PolicySettings } from '../../model/settings.ts';
 import { print } from '../terminal.ts';
 import { asJson, asText } from './render.ts';
 

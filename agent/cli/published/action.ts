@@ -1,12 +1,13 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { ApiClient, hasStatus } from '../../cluster/api/client.ts';
-import { type ApiLocation, loadCredentials } from '../../cluster/api/credentials.ts';
+import { loadCredentials } from '../../cluster/api/credentials.ts';
+import { describeFailure, locate } from '../../cluster/api/locate.ts';
 import { Reflector } from '../../cluster/api/reflector.ts';
 import type { Span } from '../../model/ports.ts';
+import type { ApiLocation } from '../../model/settings.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
 import { count } from '../../util/text.ts';
 import { Backoff, sleep, Wakeup } from '../../util/wait.ts';
-import { describeFailure, locate } from '../connect.ts';
 import { print } from '../terminal.ts';
 import { endpointsOf, type PublishedEndpoint } from './endpoints.ts';
 import { type Format, format } from './formats.ts';

@@ -6,8 +6,9 @@ import { pipeline, type Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
 import type { KubeConfig, V1ListMeta, V1Status } from '@kubernetes/client-node';
+import type { ApiLocation } from '../../model/settings.ts';
 import { VERSION } from '../../util/version.ts';
-import { type ApiLocation, loadCredentials } from './credentials.ts';
+import { loadCredentials } from './credentials.ts';
 
 const PAGE_SIZE = 500;
 /** Counts silence, not total time, so a long list over a slow link still arrives. */

@@ -2,12 +2,8 @@ import { readFileSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { KubeConfig } from '@kubernetes/client-node';
 import * as v from 'valibot';
+import type { ApiLocation } from '../../model/settings.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
-
-export interface ApiLocation {
-  readonly kubeconfig?: string;
-  readonly apiServer?: string;
-}
 
 /** From `--kubeconfig`, else from the pod's service account, else none at all for a bare `--api-server`. */
 export async function loadCredentials({ kubeconfig, apiServer }: ApiLocation): Promise<KubeConfig> {

@@ -1,8 +1,9 @@
 import type { V1EndpointSlice, V1Node, V1ObjectMeta } from '@kubernetes/client-node';
 import type { Node } from '../../model/objects.ts';
+import type { Needs, Resource } from '../../model/resources.ts';
 import { messageOf } from '../../util/errors.ts';
 import { slimNode, slimPod, slimService, slimSlice } from '../slim.ts';
-import type { Needs, Resource, Source, SourceContext } from '../source.ts';
+import type { Source, SourceContext } from '../source.ts';
 import type { Collection } from '../store.ts';
 import { type ApiClient, hasStatus } from './client.ts';
 import { type Reflection, Reflector } from './reflector.ts';
@@ -73,9 +74,9 @@ export class ApiSource implements Source {
     for (const { stop } of this.#watches.values()) stop.abort();
   }
 
-  need({ slices, pool }: Needs): void {
+  need({ slicesOf, pool }: Needs): void {
     const { store, nodeName, monitor } = this.#context;
-    if (slices && !this.#watches.has('endpointslices')) {
+    if (slicesOf.length > 0 && !this.#watches.has('endpointslices')) {
       this.#start('endpointslices', {
         path: '/apis/discovery.k8s.io/v1/endpointslices',
         query: { labelSelector: '!service.kubernetes.io/headless' },

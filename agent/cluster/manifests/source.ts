@@ -1,8 +1,8 @@
-import { type EndpointSlice, keyOf, type Node, type Pod, type Service } from '../../model/objects.ts';
-import { poolOf } from '../../policy/listening.ts';
+import { type EndpointSlice, keyOf, type Node, type Pod, poolOf, type Service } from '../../model/objects.ts';
+import type { Needs } from '../../model/resources.ts';
 import { messageOf } from '../../util/errors.ts';
 import { nameOf, slimNode, slimPod, slimService, slimSlice } from '../slim.ts';
-import type { Needs, Source, SourceContext } from '../source.ts';
+import type { Source, SourceContext } from '../source.ts';
 import { Malformed, ManifestError } from './errors.ts';
 import { readBytes } from './files.ts';
 import { handle, readManifest } from './reader.ts';

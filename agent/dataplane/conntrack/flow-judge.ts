@@ -1,16 +1,21 @@
 import { networkInterfaces } from 'node:os';
-import { isLoopback, isWildcard } from '../../model/addresses.ts';
+import { isLoopback, isWildcard, Networks } from '../../model/addresses.ts';
 import { type Forwarded, lookupIn } from '../../model/decisions.ts';
+import type { Desired } from '../../model/enforced.ts';
+import { backendsOfPort } from '../../model/enforced.ts';
 import { closedAddressElement } from '../render/elements.ts';
 import { backendText } from '../render/route.ts';
-import type { Desired } from '../render/ruleset.ts';
 import { portText, TAKEN } from '../render/schema.ts';
 import type { Tracker } from '../render/tracker.ts';
 import type { FlowJudge } from './stale-flows.ts';
 
 /** Judges flows by the table that is in force. */
 export function enforcingJudge(desired: Desired, tracker: Tracker): FlowJudge {
-  const { outcome, addresses } = desired;
+  const { outcome } = desired;
+  const addresses = {
+    nodeport: new Networks(desired.addresses.nodeport),
+    localPods: new Networks(desired.addresses.localPods),
+  };
   const isLocal = localAddresses();
   const backends = new Map<Forwarded, Set<string>>();
   let inUse: ReadonlySet<string> | undefined;
@@ -37,7 +42,9 @@ export function enforcingJudge(desired: Desired, tracker: Tracker): FlowJudge {
     isInUse({ protocol, backend }) {
       inUse ??= new Set(
         outcome.decisions.flatMap((one) =>
-          one.state === 'forwarded' ? backendsOf(one, desired).map(({ address }) => `${one.protocol} ${address}`) : [],
+          one.state === 'forwarded'
+            ? backendsOfPort(desired, one).map(({ address }) => `${one.protocol} ${address}`)
+            : [],
         ),
       );
       return inUse.has(`${protocol} ${backend}`);
@@ -47,7 +54,7 @@ export function enforcingJudge(desired: Desired, tracker: Tracker): FlowJudge {
         backends.get(decision) ??
         new Set(
           sharing(decision)
-            .flatMap((one) => backendsOf(one, desired))
+            .flatMap((one) => backendsOfPort(desired, one))
             .map(backendText),
         );
       backends.set(decision, known);
@@ -67,16 +74,6 @@ export function absentJudge(): FlowJudge {
     isBackend: never,
     isInUse: never,
   };
-}
-
-/** Every backend that a forwarded port may lead to, in any family and from either side. */
-export function backendsOf({ target }: Forwarded, desired: Desired): { address: string; port: number }[] {
-  if (target.kind === 'pod')
-    return desired.addressesOf(target.pod).map((address) => ({ address, port: target.port.containerPort }));
-  return target.service.families.flatMap((family) => {
-    const { outside, inside = [] } = desired.backendsOf(target, family);
-    return [...outside, ...inside];
-  });
 }
 
 /** Links that are down are left out, and so are the Service addresses on `kube-ipvs0`. */

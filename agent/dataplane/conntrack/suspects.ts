@@ -4,7 +4,7 @@ import { FAMILIES } from '../../model/addresses.ts';
 import { type Decision, sameDecision } from '../../model/decisions.ts';
 import { onePort, portKey } from '../../model/ports.ts';
 import type { SetReader } from '../nft/set-reader.ts';
-import type { Memory } from '../render/route.ts';
+import type { BackendSlots } from '../render/route.ts';
 import { BY_FAMILY, CLOSED, type Element, protocolOf, TAKEN } from '../render/schema.ts';
 import type { Delta, Tracker } from '../render/tracker.ts';
 import type { Suspect } from './stale-flows.ts';
@@ -12,7 +12,7 @@ import type { Suspect } from './stale-flows.ts';
 /** What one owner has in the table. */
 export interface Footprint {
   readonly decisions: readonly Decision[];
-  readonly memory: Memory;
+  readonly memory: BackendSlots;
   readonly podAddresses: readonly string[];
 }
 
@@ -77,7 +77,7 @@ function suspectAt({ set, key }: Element): Suspect[] {
   return [set === TAKEN ? { ports, cause: 'taken' } : { ports, cause: 'external', address: parts[0] ?? '' }];
 }
 
-function backendsLeft(before: Memory, after: Memory): boolean {
+function backendsLeft(before: BackendSlots, after: BackendSlots): boolean {
   return [...before.places].some(([list, names]) => {
     const remaining = new Set(after.places.get(list));
     return names.some((name) => !remaining.has(name));

@@ -2,8 +2,8 @@
 import { createHash } from 'node:crypto';
 import { FAMILIES } from '../../model/addresses.ts';
 import { run, ToolError } from '../../util/exec.ts';
-import { type ProgramSettings, program } from '../render/program.ts';
-import type { Chain } from '../render/rules/phrases.ts';
+import { program } from '../render/program.ts';
+import type { Chain, ProgramSettings } from '../render/rules/phrases.ts';
 import {
   ALL_PROTOCOLS,
   ATTEMPTS,

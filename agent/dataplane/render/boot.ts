@@ -2,17 +2,15 @@
 // written by a newer nft can crash kube-proxy's older one, so there are plain rules only.
 
 import { familyOf } from '../../model/addresses.ts';
-import type { Outcome } from '../../model/decisions.ts';
-import type { Node } from '../../model/objects.ts';
+import type { Enforced } from '../../model/enforced.ts';
 import { formatSpan, type Ports, PROTOCOLS } from '../../model/ports.ts';
-import type { ProgramSettings } from './program.ts';
 import { CLOSING_PRIORITY, REFUSE, RELEASE } from './rules/closing.ts';
 import { type Chain, IP } from './rules/phrases.ts';
 import { TABLE_NAME } from './schema.ts';
 import { chainsText } from './transaction.ts';
 
 /** It only adds chains, so loading it while an agent runs loses nothing. The agent's next load removes them. */
-export function bootRuleset(outcome: Outcome, node: Node, action: ProgramSettings['closed']): string {
+export function bootRuleset({ outcome, records: { node }, rules: { closed: action } }: Enforced): string {
   const closed = [...outcome.decisions, ...outcome.shadowed].filter(({ state }) => state === 'closed');
   const turnAway = action === 'drop' ? 'drop' : 'goto boot_refuse';
   const rulesFor = (ports: readonly Ports[], verdict: string): string[] =>

@@ -1,7 +1,8 @@
 // Decisions as elements, apart from a Service's forwarding, which route.ts renders.
-import type { Networks } from '../../model/addresses.ts';
+
 import { FAMILIES, familyOf, isLoopback, isWildcard } from '../../model/addresses.ts';
 import { type Decision, lookupIn, type Outcome, type PodTarget } from '../../model/decisions.ts';
+import type { NodeAddresses } from '../../model/enforced.ts';
 import { contains, type Protocol, type Span } from '../../model/ports.ts';
 import { backendText, hairpin } from './route.ts';
 import {
@@ -16,13 +17,6 @@ import {
   portText,
   TAKEN,
 } from './schema.ts';
-
-/** The addresses that give the rules their meaning on this node. */
-export interface Addresses {
-  readonly nodeport: Networks;
-  readonly localPods: Networks;
-  readonly ipvs: readonly string[];
-}
 
 export function closingElements(decision: Decision, guardRange: Span | 'off'): Element[] {
   const { state, kind, protocol, first } = decision;
@@ -62,7 +56,7 @@ export function closedAddressElement(address: string, protocol: Protocol, port: 
 }
 
 /** What belongs to no single owner. */
-export function sharedElements(outcome: Outcome, addresses: Addresses): Element[] {
+export function sharedElements(outcome: Outcome, addresses: NodeAddresses): Element[] {
   const elements: Element[] = [];
   const closed = outcome.shadowed.map(({ protocol, first }) => ({ protocol, port: first }));
   for (const port of outcome.shadowed) elements.push(...closingElements(port, 'off'));
@@ -85,8 +79,8 @@ export function sharedElements(outcome: Outcome, addresses: Addresses): Element[
   };
   // Only while a rule can use them, so that a pod's start is otherwise no change at all.
   const keepsClients = forwarded.some(({ target }) => target.kind === 'pod' || target.service.localTraffic);
-  if (keepsClients || closed.length > 0) inSet('localPods', addresses.localPods.disjoint);
-  inSet('nodeportAddresses', addresses.nodeport.disjoint);
+  if (keepsClients || closed.length > 0) inSet('localPods', addresses.localPods);
+  inSet('nodeportAddresses', addresses.nodeport);
   inSet('ipvsAddresses', addresses.ipvs);
   return elements;
 }

@@ -8,21 +8,12 @@
 //
 // NAT chains see only a connection's first packet, so the rest pay for the filter chains alone.
 // Each hook begins by letting go of what is not ours, since every expression shows in `npm run bench`.
-import type { Span } from '../../model/ports.ts';
+
 import { affinity } from './rules/affinity.ts';
 import { closing } from './rules/closing.ts';
 import { cutting } from './rules/cutting.ts';
 import { forwarding, podPorts } from './rules/forwarding.ts';
-import type { Chain } from './rules/phrases.ts';
-
-export interface ProgramSettings {
-  /** Count attempts, and change no packet's fate. */
-  readonly observe: boolean;
-  readonly closed: 'release' | 'reject' | 'drop';
-  readonly guardRange: Span | 'off';
-  readonly nodeportAddresses: 'primary' | 'all' | readonly string[];
-  readonly markBit: number;
-}
+import type { Chain, ProgramSettings } from './rules/phrases.ts';
 
 export function program(settings: ProgramSettings): Chain[] {
   if (settings.observe) return closing(settings);

@@ -2,9 +2,9 @@
 
 import type { Family } from '../../model/addresses.ts';
 import type { Forwarded, ServiceTarget } from '../../model/decisions.ts';
+import type { Backends as SharedBackends } from '../../model/enforced.ts';
 import { keyOf, type Service } from '../../model/objects.ts';
 import { formatSpan } from '../../model/ports.ts';
-import type { Backend, Backends } from '../../policy/backends.ts';
 import { compareText } from '../../util/text.ts';
 import { keepPlaces, type StableNumbers } from './numbering.ts';
 import { AFFINITY_KEY, GROUP_BITS } from './rules/affinity.ts';
@@ -18,24 +18,32 @@ const MEMBER = 0x8000_0000;
 /** A group's number leaves room for `GROUP_BITS`. */
 export const NUMBER_BITS = 30;
 
+type Backend = { readonly address: string; readonly port: number };
+type Backends = { outside: readonly Backend[]; inside?: readonly Backend[]; otherwise: 'refuse' | 'drop' };
+
+export function withPorts({ port, outside, inside, otherwise }: SharedBackends): Backends {
+  const [outsiders = [], insiders] = [outside, inside].map((list) => list?.map((backend) => ({ port, ...backend })));
+  return { outside: outsiders, inside: insiders, otherwise };
+}
+
 type Side = keyof typeof FIRST_CHOICE;
 export type BackendsOf = (target: ServiceTarget, family: Family) => Backends;
 export type ServicePortDecision = Forwarded & { readonly target: ServiceTarget };
 
 /** What one rendering of a Service passes on to the next, so that unchanged backends keep their elements. */
-export interface Memory {
+export interface BackendSlots {
   readonly places: ReadonlyMap<string, readonly string[]>;
   readonly numbers: ReadonlyMap<string, number>;
 }
 
-export const NO_MEMORY: Memory = { places: new Map(), numbers: new Map() };
+export const NO_MEMORY: BackendSlots = { places: new Map(), numbers: new Map() };
 
 export class Route {
   readonly elements: Element[] = [];
   /** Ports that an outside client finds without any backend. */
   readonly withoutBackends: number;
   readonly #service: Service;
-  readonly #before: Memory;
+  readonly #before: BackendSlots;
   readonly #pool: StableNumbers;
   readonly #places = new Map<string, readonly string[]>();
   readonly #numbers = new Map<string, number>();
@@ -44,7 +52,7 @@ export class Route {
     service: Service,
     decisions: readonly ServicePortDecision[],
     backendsOf: BackendsOf,
-    before: Memory,
+    before: BackendSlots,
     pool: StableNumbers,
   ) {
     this.#service = service;
@@ -78,7 +86,7 @@ export class Route {
     for (const [name, number] of before.numbers) if (!this.#numbers.has(name)) pool.release(number);
   }
 
-  get memory(): Memory {
+  get memory(): BackendSlots {
     return { places: this.#places, numbers: this.#numbers.size > 0 ? this.#numbers : NO_MEMORY.numbers };
   }
 

@@ -1,27 +1,18 @@
 // Turns an outcome into elements, owner by owner, rendering again only what changed. No I/O.
 
-import { type Decision, type Outcome, sameDecision } from '../../model/decisions.ts';
-import { describeOwner, keyOf, type Owner, type Pod, type Service } from '../../model/objects.ts';
+import { type Decision, sameDecision } from '../../model/decisions.ts';
+import { addressesOfPod, backendsOfTarget, type Desired } from '../../model/enforced.ts';
+import { describeOwner, keyOf, type Owner, type Service } from '../../model/objects.ts';
 import { compact } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
 import type { Suspect } from '../conntrack/stale-flows.ts';
 import { disturbed, type Footprint } from '../conntrack/suspects.ts';
-import { type Addresses, closingElements, podPortElements, sharedElements } from './elements.ts';
+import { closingElements, podPortElements, sharedElements } from './elements.ts';
 import { StableNumbers } from './numbering.ts';
-import type { ProgramSettings } from './program.ts';
-import { type BackendsOf, type Memory, NO_MEMORY, NUMBER_BITS, Route, type ServicePortDecision } from './route.ts';
+import { type BackendSlots, NO_MEMORY, NUMBER_BITS, Route, type ServicePortDecision, withPorts } from './route.ts';
+import type { ProgramSettings } from './rules/phrases.ts';
 import type { Element } from './schema.ts';
 import { Tracker } from './tracker.ts';
-
-/** Everything that the table should reflect. */
-export interface Desired {
-  readonly outcome: Outcome;
-  /** As they were when the outcome was decided. The store may have moved on since. */
-  readonly pods: readonly Pod[];
-  readonly addresses: Addresses;
-  readonly backendsOf: BackendsOf;
-  readonly addressesOf: (pod: Pod) => readonly string[];
-}
 
 interface Rendered extends Footprint {
   readonly owner: Owner;
@@ -40,7 +31,7 @@ export class Ruleset {
   readonly #byOwner = new Map<Owner, Rendered>();
   readonly #services = new Map<string, Service>();
   #shared: readonly Element[] = NONE;
-  #last: Pick<Desired, 'outcome' | 'addresses'> | undefined;
+  #last: Desired | undefined;
   #withoutBackends = 0;
 
   constructor(settings: ProgramSettings) {
@@ -51,8 +42,8 @@ export class Ruleset {
     return this.#withoutBackends;
   }
 
-  /** `rerouted` has the keys of the Services whose backends may have changed. Returns where flows may be stale. */
-  update(desired: Desired, rerouted: Iterable<string> | 'all'): Suspect[] {
+  /** Returns where flows may be stale. */
+  update(desired: Desired): Suspect[] {
     const coming = new Map<Owner, readonly Decision[]>();
     const going = new Map<string, Rendered>();
     const replace = (rendered: Rendered): void => void going.set(describeOwner(rendered.owner), rendered);
@@ -65,9 +56,9 @@ export class Ruleset {
         if (decisions.length > 0) coming.set(owner, decisions);
       }
     }
-    for (const key of rerouted === 'all' ? this.#services.keys() : rerouted) {
-      const service = this.#services.get(key);
-      const rendered = service && this.#byOwner.get(service);
+    for (const [key, service] of this.#services) {
+      if (desired.backends.get(key) === this.#last?.backends.get(key)) continue;
+      const rendered = this.#byOwner.get(service);
       if (!rendered || going.has(describeOwner(service))) continue;
       replace(rendered);
       coming.set(service, rendered.decisions);
@@ -101,14 +92,15 @@ export class Ruleset {
   }
 
   /** Each with its new decisions. This runs over all decisions on every change, so it allocates only for those. */
-  #changedOwners({ outcome, addressesOf }: Desired): Map<Owner, Decision[]> {
+  #changedOwners(desired: Desired): Map<Owner, Decision[]> {
+    const { outcome } = desired;
     const changed = new Map<Owner, Decision[]>();
     outcome.decisions.forEach((decision) => {
       const rendered = this.#byOwner.get(decision.owner);
       if (!rendered || !sameDecision(decision, rendered.decisions[rendered.matched++])) changed.set(decision.owner, []);
     });
     this.#byOwner.forEach((rendered, owner) => {
-      const moved = owner.kind === 'Pod' && !sameData(rendered.podAddresses, addressesOf(owner));
+      const moved = owner.kind === 'Pod' && !sameData(rendered.podAddresses, addressesOfPod(desired, owner));
       if (moved || rendered.matched !== rendered.decisions.length) changed.set(owner, []);
       rendered.matched = 0;
     });
@@ -116,19 +108,25 @@ export class Ruleset {
     return changed;
   }
 
-  #render(owner: Owner, decisions: readonly Decision[], desired: Desired, memory: Memory): Rendered {
+  #render(owner: Owner, decisions: readonly Decision[], desired: Desired, memory: BackendSlots): Rendered {
     const elements = decisions.flatMap((decision) => closingElements(decision, this.#settings.guardRange));
     const forwarded = this.#settings.observe ? NONE : decisions.filter((decision) => decision.state === 'forwarded');
     let [podAddresses, withoutBackends]: [readonly string[], number] = [NONE, 0];
     if (owner.kind === 'Pod') {
-      podAddresses = desired.addressesOf(owner);
+      podAddresses = addressesOfPod(desired, owner);
       for (const decision of forwarded) {
         if (decision.target.kind === 'pod') elements.push(...podPortElements(decision, decision.target, podAddresses));
       }
       if (podAddresses.length === 0) withoutBackends = forwarded.length;
     } else if (forwarded.length > 0 || memory !== NO_MEMORY) {
       const ports = forwarded.filter((decision): decision is ServicePortDecision => decision.target.kind === 'service');
-      const route = new Route(owner, ports, desired.backendsOf, memory, this.#numbers);
+      const route = new Route(
+        owner,
+        ports,
+        (target, family) => withPorts(backendsOfTarget(desired, target, family)),
+        memory,
+        this.#numbers,
+      );
       for (const element of route.elements) elements.push(element);
       ({ memory, withoutBackends } = route);
     }

@@ -1,19 +1,19 @@
 // The forgiving list syntax that the port annotations share: JSON, YAML flow style or plain text.
-import type { Flaws } from '../../model/diagnostics.ts';
+import type { Flaws } from './flaws.ts';
 
 export const MAX_ENTRIES = 1000;
 const MAX_NAMES_LISTED = 20;
 const WRAPPING = /[\s"'“”‘’{}[\]]/;
 
-export interface Entry {
+export interface ListItem {
   /** As typed, for messages. */
   readonly text: string;
   /** Without quotes and brackets at its ends. */
   readonly bare: string;
 }
 
-export function splitEntries(text: string, flaws: Flaws): Entry[] {
-  const entries: Entry[] = [];
+export function splitEntries(text: string, flaws: Flaws): ListItem[] {
+  const entries: ListItem[] = [];
   for (const part of text.split(/[,\n]/)) {
     const bare = unwrap(part);
     if (bare === '') continue;

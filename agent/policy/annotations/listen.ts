@@ -1,5 +1,5 @@
-import { type Flaw, Flaws, type Parsed } from '../../model/diagnostics.ts';
 import { quote } from '../../util/text.ts';
+import { type Flaw, Flaws, type Parsed } from './flaws.ts';
 
 /** Each pool that is mentioned, and `*`, with whether its first mention opens it. */
 export type ListenRule = ReadonlyMap<string, boolean>;

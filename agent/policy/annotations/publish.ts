@@ -1,9 +1,9 @@
 import * as v from 'valibot';
-import { Flaws, type Parsed } from '../../model/diagnostics.ts';
 import type { PodPort } from '../../model/objects.ts';
 import { MAX_PORT, type Protocol, parseProtocol, portKey } from '../../model/ports.ts';
 import { quote } from '../../util/text.ts';
 import { PortNames, splitEntries } from './entries.ts';
+import { Flaws, type Parsed } from './flaws.ts';
 
 /** One entry of `poolport.dev/published`. */
 export interface PublishedPort {

@@ -1,4 +1,3 @@
-import { Flaws, type Parsed } from '../../model/diagnostics.ts';
 import {
   formatPorts,
   formatSpan,
@@ -10,6 +9,7 @@ import {
 } from '../../model/ports.ts';
 import { quote } from '../../util/text.ts';
 import { splitEntries } from './entries.ts';
+import { Flaws, type Parsed } from './flaws.ts';
 
 /** Linux's default `ip_local_port_range`. */
 const EPHEMERAL: Span = { first: 32768, last: 60999 };

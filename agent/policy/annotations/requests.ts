@@ -1,8 +1,8 @@
-import { Flaws, type Parsed } from '../../model/diagnostics.ts';
 import type { ServicePort } from '../../model/objects.ts';
 import { formatPorts, onePort, parsePort, portKey } from '../../model/ports.ts';
 import { quote } from '../../util/text.ts';
 import { PortNames, splitEntries, unwrap } from './entries.ts';
+import { Flaws, type Parsed } from './flaws.ts';
 
 /** A node port that a Service asks for, and the Service port that it leads to. */
 export interface PortRequest {

@@ -1,6 +1,7 @@
 // Kubernetes label selectors: https://kubernetes.io/docs/concepts/overview/working-with-objects/labels/
-import type { Parsed } from '../../model/diagnostics.ts';
+
 import { quote } from '../../util/text.ts';
+import type { Parsed } from './flaws.ts';
 
 type Requirement = { readonly key: string } & (
   | { readonly operator: 'exists' | 'absent' }

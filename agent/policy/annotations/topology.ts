@@ -1,8 +1,6 @@
-import type { Parsed } from '../../model/diagnostics.ts';
+import type { Scope } from '../../model/decisions.ts';
 import { quote } from '../../util/text.ts';
-
-/** Where a Service's backends may be. */
-export type Scope = 'cluster' | 'pool' | 'node';
+import type { Parsed } from './flaws.ts';
 
 const SCOPES: ReadonlyMap<string, Scope> = new Map([
   ['openyurt.io/nodepool', 'pool'],

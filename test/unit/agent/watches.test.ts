@@ -182,7 +182,7 @@ test("a kubeconfig's tokenFile is read again after a 401", async () => {
 
 test('an Event that an offline yurthub only echoes counts as not written', async () => {
   const apiServer = await listenWith((request, response) => request.pipe(response.writeHead(201)));
-  const finding = { owner: serviceRecord('web'), reason: 'PortClash', message: 'a clash' };
-  const write = keepEvent(await ApiClient.connect({ apiServer }), finding, 'id', true, new AbortController().signal);
+  const clash = { object: serviceRecord('web'), code: 'clash', severity: 'error', cause: 'a clash', fix: '' };
+  const write = keepEvent(await ApiClient.connect({ apiServer }), clash, 'id', true, new AbortController().signal);
   await expect(write).rejects.toThrow('not stored');
 });

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { describeProblem } from '../../../agent/model/diagnostics.ts';
+import { describeDiagnostic } from '../../../agent/model/diagnostics.ts';
 import { formatPorts } from '../../../agent/model/ports.ts';
 import { parseRanges } from '../../../agent/policy/annotations/ranges.ts';
 import { parseRequests } from '../../../agent/policy/annotations/requests.ts';
@@ -92,7 +92,7 @@ describe('any text at all', () => {
     const messages = [
       ...serviceClaims(serviceRecord('web', annotations, { ports: PORTS })).problems,
       ...podClaims(podRecord('web', annotations)).problems,
-    ].map(describeProblem);
+    ].map(describeDiagnostic);
     expect(messages.length).toBeLessThanOrEqual(60);
     for (const message of messages) expect(message).toMatch(/^[^\n\r]{1,1000}$/);
   }

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { AddressBook } from '../../../agent/policy/address-book.ts';
-import { backends } from '../../../agent/policy/backends.ts';
+import { resolveBackends } from '../../../agent/policy/backends.ts';
+import { serviceClaims } from '../../../agent/policy/claims.ts';
 import { nodeIn, serviceRecord } from '../../support/records.ts';
 
 const at = (host, node, fields) => ({ address: `10.0.0.${host}`, node, condition: 'ready', ...fields });
@@ -11,12 +12,8 @@ function choose(endpoints, { scope = 'cluster', localTraffic = false, sandboxes 
   const slice = { family: 4, ports: [{ name: 'http', protocol: 'tcp', port: 8080 }], endpoints };
   const node = nodeIn('foo', { 'topology.kubernetes.io/zone': 'east' });
   const around = { node, poolNodes: new Set(['near']), addresses: new AddressBook(sandboxes, stale) };
-  const { outside, inside, otherwise } = backends(
-    { service, scope, port: service.ports[0] },
-    4,
-    [slice, slice],
-    around,
-  );
+  const { targets } = resolveBackends({ ...serviceClaims(service), scope }, [slice, slice], around);
+  const [{ outside, inside, otherwise }] = targets.values();
   const hosts = (list) => list?.map(({ address }) => Number(address.split('.')[3]));
   return { outside: hosts(outside), inside: hosts(inside), otherwise };
 }

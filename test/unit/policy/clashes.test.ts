@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { describeRefusal } from '../../../agent/model/decisions.ts';
 import { overlaps } from '../../../agent/model/ports.ts';
+import { describeRefusal } from '../../../agent/model/refusals.ts';
 import { anyOwners } from '../../support/generated.ts';
 import { ANNOTATIONS, decideFor, nodeIn, podRecord, portsOf, serviceRecord } from '../../support/records.ts';
 

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
-import { describeProblem } from '../../../agent/model/diagnostics.ts';
+import { describeDiagnostic } from '../../../agent/model/diagnostics.ts';
 import { ANNOTATIONS, decideFor, nodeIn, serviceRecord } from '../../support/records.ts';
 
 const POOLS = ['foo', 'bar', 'baz', undefined];
@@ -13,7 +13,7 @@ const rows = readFileSync(new URL('../../fixtures/listen.tsv', import.meta.url),
 
 function on(node, annotations, settings) {
   const outcome = decideFor([serviceRecord('web', annotations, { nodePort: 30080 })], { node, ...settings });
-  return { state: outcome.decisions[0].state, said: outcome.problems.map(describeProblem).join('\n'), outcome };
+  return { state: outcome.decisions[0].state, said: outcome.problems.map(describeDiagnostic).join('\n'), outcome };
 }
 
 describe.each(rows)('listen: $value', ({ value, states, warning }) => {

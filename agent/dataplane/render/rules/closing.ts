@@ -1,5 +1,4 @@
 import { formatSpan, type Span } from '../../../model/ports.ts';
-import type { ProgramSettings } from '../program.ts';
 import {
   ATTEMPTS,
   CLOSED,
@@ -10,6 +9,7 @@ import {
   HEALTH_CHECKS,
   PORT_ATTEMPTS,
 } from '../schema.ts';
+import type { ProgramSettings } from './phrases.ts';
 import { type Chain, each, PORT, skipIpvs, skipLocalPods } from './phrases.ts';
 
 export const CLOSING_PRIORITY = -110;

@@ -1,5 +1,5 @@
-import type { ProgramSettings } from '../program.ts';
 import { CLOSED, CLOSED_SOMEWHERE, HEALTH_CHECKS, markText, SEVERED_MARK, TAKEN } from '../schema.ts';
+import type { ProgramSettings } from './phrases.ts';
 import { type Chain, each, PORT, skipIpvs, skipLocalPods } from './phrases.ts';
 
 /** Live flows ignore NAT rules, and deleting them takes a pass over conntrack per port. This stops them all at once. */

@@ -1,7 +1,7 @@
 import { FAMILIES } from '../../../model/addresses.ts';
 import { PROTOCOLS } from '../../../model/ports.ts';
-import type { ProgramSettings } from '../program.ts';
 import { BY_FAMILY, markText } from '../schema.ts';
+import type { ProgramSettings } from './phrases.ts';
 import { type Chain, each, fromInside, IP, onNodeportAddresses, PORT, skipIpvs, skipLoopback } from './phrases.ts';
 
 /**

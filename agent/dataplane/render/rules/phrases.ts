@@ -1,6 +1,13 @@
 // The pieces of nft syntax that several chains share.
+
 import { FAMILIES, type Family } from '../../../model/addresses.ts';
+import type { RuleSettings } from '../../../model/settings.ts';
 import { BY_FAMILY } from '../schema.ts';
+
+export interface ProgramSettings extends RuleSettings {
+  /** Count attempts, and change no packet's fate. */
+  readonly observe: boolean;
+}
 
 export interface Chain {
   readonly name: string;

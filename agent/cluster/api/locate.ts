@@ -2,10 +2,10 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { type ApiClient, hasStatus } from '../cluster/api/client.ts';
-import type { ApiLocation } from '../cluster/api/credentials.ts';
-import { Fatal, messageOf } from '../util/errors.ts';
-import { printable } from '../util/text.ts';
+import type { ApiLocation } from '../../model/settings.ts';
+import { Fatal, messageOf } from '../../util/errors.ts';
+import { printable } from '../../util/text.ts';
+import { type ApiClient, hasStatus } from './client.ts';
 
 /** `--kubeconfig`, then $KUBECONFIG, then ~/.kube/config, then the pod's own account. */
 export function locate({ kubeconfig, apiServer }: ApiLocation, otherwise = ''): ApiLocation {

@@ -1,0 +1,47 @@
+import { Dataplane } from '../../dataplane/dataplane.ts';
+import { watchForDrift } from '../../dataplane/drift.ts';
+import { probeFeatures } from '../../dataplane/nft/features.ts';
+import { hostListeners } from '../../host/proc.ts';
+import { claimsOf } from '../../policy/claims.ts';
+import { decide } from '../../policy/decide.ts';
+import { lockStateDir } from '../../state/lock.ts';
+import type { SavedState } from '../../state/snapshot.ts';
+import { Fatal } from '../../util/errors.ts';
+import { VERSION } from '../../util/version.ts';
+import type { DaemonContext } from '../context.ts';
+
+export function lockOutOtherAgents({ settings, log }: DaemonContext): void {
+  const unlocked = lockStateDir(settings.stateDir);
+  if (unlocked !== undefined) log.warn(`cannot lock ${settings.stateDir} against a second agent (${unlocked})`);
+}
+
+/** Ends the agent if this node cannot load the rules. */
+export async function openDataplane(context: DaemonContext, saved: SavedState | undefined): Promise<Dataplane> {
+  const { settings, log, metrics, bootId, wake } = context;
+  const unfit = await probeFeatures();
+  if (unfit !== undefined) throw new Fatal(unfit);
+  const dataplane = new Dataplane({
+    log,
+    identity: JSON.stringify([bootId, VERSION, settings]),
+    guardTimeout: settings.guardTimeout,
+    attempted: (by, protocol, count) => metrics.attempts.inc({ by, protocol }, count),
+    swept: (result) => metrics.sweeps.inc({ result }),
+    wake,
+  });
+  if (saved?.enforcing && saved.bootId === bootId) {
+    const { node, leases } = saved;
+    dataplane.recall(decide(claimsOf(saved), { node, settings, listeners: await hostListeners(), leases }).decisions);
+  }
+  return dataplane;
+}
+
+export async function runDataplane(
+  { settings: { auditInterval }, log, metrics }: DaemonContext,
+  dataplane: Dataplane,
+  signal: AbortSignal,
+): Promise<void> {
+  await Promise.all([
+    dataplane.run(signal),
+    watchForDrift(dataplane, { auditInterval, log, found: ({ kind }) => metrics.drift.inc({ kind }) }, signal),
+  ]);
+}

@@ -1,0 +1,101 @@
+// What one sync puts in the kernel. Plain, immutable data: a part keeps its identity until it changes.
+import { type Family, familyOf } from './addresses.ts';
+import type { Forwarded, Outcome, ServiceTarget } from './decisions.ts';
+import { type EndpointSlice, keyOf, type Pod, type Records } from './objects.ts';
+import type { Mode, RuleSettings } from './settings.ts';
+
+export interface Backend {
+  readonly address: string;
+  /** Only where the Service's slices disagree on the number. Otherwise `Backends.port` applies. */
+  readonly port?: number;
+}
+
+/** Where one port leads in one family. Ports with the same endpoints share their lists, by identity. */
+export interface Backends {
+  /** 0 for a range, which keeps the port number. */
+  readonly port: number;
+  /** For new connections from outside the node. */
+  readonly outside: readonly Backend[];
+  /** With `externalTrafficPolicy: Local`, the node and its pods may still use backends elsewhere. */
+  readonly inside?: readonly Backend[];
+  /** What a client meets when `outside` is empty. */
+  readonly otherwise: 'refuse' | 'drop';
+}
+
+export interface ServiceBackends {
+  /** What they were resolved from. */
+  readonly slices: readonly EndpointSlice[];
+  /** By `targetKey`. */
+  readonly targets: ReadonlyMap<string, Backends>;
+}
+
+/** The addresses that give the rules their meaning on this node. No network of a list lies inside another. */
+export interface NodeAddresses {
+  /** Where Service ports are forwarded. */
+  readonly nodeport: readonly string[];
+  readonly localPods: readonly string[];
+  readonly ipvs: readonly string[];
+}
+
+/** Where the records come from. */
+export interface Origin {
+  /** `partial`: neither is whole. Only the mode `off` is enforced then. */
+  readonly view: 'live' | 'snapshot' | 'partial';
+  /** Whether the source has confirmed the addresses of pods and of endpoints since the agent started. */
+  readonly podsConfirmed: boolean;
+  readonly slicesConfirmed: boolean;
+}
+
+export interface Desired {
+  /** With `off`, the outcome is empty. */
+  readonly mode: Mode;
+  readonly rules: RuleSettings;
+  readonly origin: Origin;
+  readonly records: Records;
+  readonly outcome: Outcome;
+  readonly addresses: NodeAddresses;
+  /** By the key of each Service that wants forwarding. */
+  readonly backends: ReadonlyMap<string, ServiceBackends>;
+  /** By the key of each pod that has ports. */
+  readonly podAddresses: ReadonlyMap<string, readonly string[]>;
+}
+
+/** The `Desired` of the last successful sync. Everything that tells or stores what is in the kernel reads this alone. */
+export type Enforced = Desired;
+
+/** One write to the table. */
+export interface Sync {
+  readonly kind: 'full' | 'incremental';
+  readonly added: number;
+  readonly deleted: number;
+}
+
+export const NO_BACKENDS: Backends = { port: 0, outside: [], otherwise: 'refuse' };
+
+export function targetKey({ port }: Pick<ServiceTarget, 'port'>, family: Family): string {
+  return port ? `${family} ${port.protocol} ${port.name}` : `${family}`;
+}
+
+export function backendsOfTarget({ backends }: Desired, target: ServiceTarget, family: Family): Backends {
+  return backends.get(keyOf(target.service))?.targets.get(targetKey(target, family)) ?? NO_BACKENDS;
+}
+
+export function addressesOfPod({ podAddresses }: Desired, pod: Pod): readonly string[] {
+  return podAddresses.get(keyOf(pod)) ?? [];
+}
+
+/** Every backend that a new connection to a forwarded port may reach, in any family and from either side. */
+export function backendsOfPort(desired: Desired, { target }: Forwarded): Required<Backend>[] {
+  if (target.kind === 'pod')
+    return addressesOfPod(desired, target.pod).map((address) => ({ address, port: target.port.containerPort }));
+  return target.service.families.flatMap((family) => {
+    const { port, outside, inside = [] } = backendsOfTarget(desired, target, family);
+    return [...outside, ...inside].map((backend) => ({ port, ...backend }));
+  });
+}
+
+/** `address:port`, or the address alone for a range. */
+export function formatBackend({ address, port }: Required<Backend>): string {
+  if (port === 0) return address;
+  return familyOf(address) === 6 ? `[${address}]:${port}` : `${address}:${port}`;
+}

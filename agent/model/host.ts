@@ -1,0 +1,24 @@
+// Facts about this node that no API object holds.
+import type { Named } from './objects.ts';
+import type { Ports } from './ports.ts';
+
+/** A pod sandbox that the CNI set up on this node during this boot. */
+export interface Sandbox extends Named {
+  /** Empty when the runtime does not pass it. */
+  readonly uid: string;
+  readonly addresses: readonly string[];
+}
+
+/** Each fact keeps its identity until it changes. */
+export interface HostFacts {
+  readonly listeners: readonly Ports[];
+  readonly sandboxes: readonly Sandbox[];
+  /** Missing where there is no `kube-ipvs0`. */
+  readonly ipvsAddresses: readonly string[] | undefined;
+}
+
+/** The files of the CNI's cache that name no link, so that only the snapshot can tell their boot. */
+export interface KnownCniFiles {
+  readonly seen: readonly string[];
+  readonly fromEarlierBoots: readonly string[];
+}

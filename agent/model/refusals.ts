@@ -1,0 +1,50 @@
+// Refusals as diagnostics, for logs, Events and commands.
+import type { Claim, Outcome, Refusal } from './decisions.ts';
+import { describeDiagnostic, type ObjectDiagnostic } from './diagnostics.ts';
+import { describeOwner, type Owner } from './objects.ts';
+import { formatPorts } from './ports.ts';
+
+const CLAIM_NAMES: Readonly<Record<Claim['kind'], string>> = {
+  nodePort: 'NodePort',
+  healthCheck: 'health-check port',
+  hostPort: 'hostPort',
+  published: 'published port',
+  requested: 'requested port',
+  range: 'range',
+};
+
+const EXPLANATIONS: Readonly<Record<Refusal['cause'], readonly [cause: string, fix: string]>> = {
+  clash: ['another owner holds it', 'choose another port, or keep the two in different pools'],
+  protected: ['--protected-ports keeps a port for the node itself', 'choose another port'],
+  listener: ['a host process listens there', 'stop it, or choose another port'],
+  no_pool: ['the Service has a listen rule', 'put the node in a pool, or keep the Service off it with a node selector'],
+  range_full: ['no port of --publish-range is free', 'widen the range, or run fewer published pods per node'],
+};
+
+export function diagnoseRefusal(
+  refusal: Refusal,
+  pool: string | undefined,
+  nameOf: (owner: Owner) => string = describeOwner,
+): ObjectDiagnostic {
+  const { claim, cause: code, holder } = refusal;
+  const [general, fix] = EXPLANATIONS[code];
+  const cause = holder
+    ? `${nameOf(holder.owner)} holds ${formatPorts(holder)} as a ${CLAIM_NAMES[holder.kind]}`
+    : general;
+  return { severity: 'error', code, object: claim.owner, subject: subjectOf(refusal), pool: pool ?? null, cause, fix };
+}
+
+export function describeRefusal(refusal: Refusal, pool: string | undefined): string {
+  return describeDiagnostic(diagnoseRefusal(refusal, pool));
+}
+
+/** Everything that the owners of an outcome's objects should hear of. */
+export function diagnosticsOf({ problems, refusals, pool }: Outcome): ObjectDiagnostic[] {
+  return problems.concat(refusals.map((refusal) => diagnoseRefusal(refusal, pool)));
+}
+
+function subjectOf({ claim, cause }: Refusal): string {
+  if (cause === 'range_full') return `container port ${formatPorts(claim)} is not published`;
+  const verb = claim.kind === 'range' && cause !== 'no_pool' ? 'is not forwarded in full' : 'is refused';
+  return `${CLAIM_NAMES[claim.kind]} ${formatPorts(claim)} ${verb}`;
+}

@@ -1,0 +1,70 @@
+import { join } from 'node:path';
+import type { Logger } from 'pino';
+import type { Enforced } from '../model/enforced.ts';
+import type { KnownCniFiles } from '../model/host.ts';
+import { type Node, oldestFirst, type Pod } from '../model/objects.ts';
+import type { Settings } from '../model/settings.ts';
+import { compareText } from '../util/text.ts';
+import { FILES } from './files.ts';
+import { loadSnapshot, type SavedState, type Snapshot, setAside } from './snapshot.ts';
+
+/** What passes from one agent to the next: the snapshot that this one started from, and the state that it leaves. */
+export class SnapshotState {
+  readonly bootId: string;
+  readonly #directory: string;
+  readonly #log: Logger;
+  #loaded: Snapshot | undefined;
+
+  constructor({ stateDir, nodeName }: Settings, bootId: string, log: Logger) {
+    this.bootId = bootId;
+    this.#directory = stateDir;
+    this.#log = log;
+    this.#loaded = loadSnapshot(stateDir, nodeName, log);
+  }
+
+  /** Missing if there was none, or it has proved to be another Node's. */
+  get loaded(): Snapshot | undefined {
+    return this.#loaded;
+  }
+
+  get addressesPredateBoot(): boolean {
+    return this.#loaded !== undefined && this.#loaded.state.addressesBootId !== this.bootId;
+  }
+
+  /** Only the API server can tell that a Node of this name is a new one. Returns whether the snapshot was dropped. */
+  dropIfForeign(node: Node): boolean {
+    const saved = this.#loaded?.state.node.uid;
+    if (!saved || !node.uid || saved === node.uid) return false;
+    this.#loaded = undefined;
+    for (const name of [FILES.snapshot, FILES.previous]) {
+      setAside(join(this.#directory, name), `it belongs to an earlier Node of this name, with UID ${saved}`, this.#log);
+    }
+    return true;
+  }
+
+  /** In a fixed order and without bystanders, so that the same cluster always gives the same state. */
+  capture({ mode, origin, records, outcome, backends }: Enforced, cni: KnownCniFiles): SavedState | undefined {
+    if (origin.view === 'partial') return undefined;
+    const pods = records.pods.filter(claimsAPort).sort(oldestFirst);
+    const slices = [...backends.values()]
+      .flatMap(({ slices }) => slices)
+      .sort((a, b) => compareText(a.service, b.service) || compareText(a.name, b.name));
+    const confirmed = (pods.length === 0 || origin.podsConfirmed) && (slices.length === 0 || origin.slicesConfirmed);
+    return {
+      bootId: this.bootId,
+      enforcing: mode === 'enforce',
+      addressesBootId: (!confirmed && this.#loaded?.state.addressesBootId) || this.bootId,
+      ...records,
+      services: records.services.toSorted(oldestFirst),
+      pods,
+      slices,
+      poolNodes: backends.size > 0 ? records.poolNodes : undefined,
+      leases: outcome.leases,
+      cni,
+    };
+  }
+}
+
+function claimsAPort({ ports, annotations, hostNetwork }: Pod): boolean {
+  return !hostNetwork && (ports.some(({ hostPort }) => hostPort) || Object.keys(annotations).length > 0);
+}
