@@ -23,10 +23,12 @@ export default defineConfig({
     // Most of a cluster test is waiting, so even two cores have room for three files.
     maxWorkers: 3,
     projects: [
-      suite('unit'),
+      suite('unit', { globalSetup: [], pool: 'forks' }),
       suite('kernel'),
       suite('cluster'),
+      suite('proofs', { testTimeout: 600_000 }),
       suite('apps'),
+      suite('platforms', { testTimeout: 600_000, hookTimeout: 900_000 }),
       suite('node', { globalSetup: ['test/support/install-tools.ts', 'test/node/images.ts'], testTimeout: 300_000 }),
       // Installing the package takes the registry, so this suite stays on the host's network.
       suite('package', { pool: 'forks', testTimeout: 600_000 }),

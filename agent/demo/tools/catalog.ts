@@ -64,9 +64,10 @@ const controlPlane: ToolName[] = [...sandbox, 'iptables', 'etcd', 'kube-apiserve
 export const NEEDS = {
   sandbox,
   controlPlane,
-  unit: [...sandbox, 'helm', 'kubectl', 'promtool', 'script'],
-  kernel: [...sandbox, 'nsenter'],
-  cluster: [...controlPlane, 'nsenter', 'perl', 'kubectl', 'helm', 'prometheus', 'cni-plugins'],
+  kernel: [...sandbox, 'nsenter', 'helm', 'kubectl', 'promtool', 'script'],
+  cluster: [...controlPlane, 'nsenter', 'perl', 'kubectl', 'helm', 'prometheus', 'cni-plugins', 'script'],
+  proofs: [...controlPlane, 'nsenter', 'perl', 'kubectl', 'helm', 'cni-plugins'],
+  platforms: controlPlane,
   apps: [...controlPlane, 'haproxy', 'zookeeper', 'turnserver'],
   node: [
     ...controlPlane,
