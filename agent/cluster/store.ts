@@ -1,7 +1,6 @@
 import {
   type EndpointSlice,
   keyOf,
-  type Named,
   type Node,
   oldestFirst,
   type Pod,
@@ -10,6 +9,7 @@ import {
   type Service,
 } from '../model/objects.ts';
 import { sameData } from '../util/same-data.ts';
+import { type RecordOf, STORED_KINDS, type StoredKind } from './kinds.ts';
 
 /** Slim records by `namespace/name`. An update that changes no kept field changes nothing. */
 export class Collection<T> {
@@ -51,11 +51,14 @@ export interface Changes {
   since: number | undefined;
 }
 
+type Collections = { readonly [Name in StoredKind]: Collection<RecordOf<Name>> };
+
 /** This node's view of the cluster. Sources write it; the reconciler reads it. */
 export class ClusterStore {
   readonly services = new Collection<Service>(() => this.#recordsChanged(), oldestFirst);
   readonly pods = new Collection<Pod>(() => this.#recordsChanged());
   readonly slices = new Collection<EndpointSlice>((before, after) => this.#index(before, after));
+  readonly #collections: Collections = this;
   readonly #slicesByService = new Map<string, Set<EndpointSlice>>();
   /** Tells the reconciler to look again. Sources also call it when their own state changes. */
   readonly notify: () => void;
@@ -66,6 +69,10 @@ export class ClusterStore {
 
   constructor(notify: () => void) {
     this.notify = notify;
+  }
+
+  collection<Name extends StoredKind>(name: Name): Collection<RecordOf<Name>> {
+    return this.#collections[name];
   }
 
   get node(): Node | undefined {
@@ -91,13 +98,11 @@ export class ClusterStore {
   }
 
   /** Fills the store from a snapshot. */
-  restore({ node, services, pods, poolNodes }: Records, slices: readonly EndpointSlice[]): void {
-    const byKey = <T extends Named>(items: readonly T[]): Map<string, T> =>
-      new Map(items.map((item) => [keyOf(item), item]));
+  restore({ node, poolNodes, ...records }: Records, slices: readonly EndpointSlice[]): void {
+    const lists = { ...records, slices };
     this.setNode(node);
-    this.services.replace(byKey(services));
-    this.pods.replace(byKey(pods));
-    this.slices.replace(byKey(slices));
+    for (const name of STORED_KINDS)
+      this.collection(name).replace(new Map(lists[name].map((one) => [keyOf(one), one])));
     if (poolNodes) this.setPoolNodes(poolNodes.pool, poolNodes.names);
   }
 
