@@ -1,6 +1,19 @@
 // What the commands for people share. `run` loads this file too, so it imports nothing large.
-import type { Option } from 'commander';
+import { Command, type Option } from 'commander';
 import { flag } from './flags.ts';
+
+interface CommandSpec {
+  readonly description: string;
+  readonly options: readonly Option[];
+  /** Command lines for `--help`, by their purpose. */
+  readonly examples: Readonly<Record<string, string>>;
+}
+
+export function defineCommand(name: string, spec: CommandSpec): Command {
+  const command = new Command(name).description(spec.description);
+  for (const option of spec.options) command.addOption(option);
+  return command.addHelpText('after', examples(...Object.entries(spec.examples)));
+}
 
 export function outputFlag(...formats: [preset: string, ...others: string[]]): Option {
   return flag('-o, --output <format>', 'how to print').choices(formats).default(formats[0]);
