@@ -1,6 +1,6 @@
 // From the API write, or the start of the process, to the first packet that gets the new answer.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { monotonicMs } from '../../agent/demo/network/prober-protocol.ts';
+import { monotonicMs } from '../support/index.ts';
 import { MARKER_PORT, PATIENCE_MS, SUBJECTS } from './fleet.ts';
 import { sampleResident } from './usage.ts';
 

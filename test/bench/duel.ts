@@ -2,7 +2,7 @@
 // so the loads take turns many times a second, and each turn is compared with its neighbour.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { until } from '../../agent/demo/until.ts';
+import { until } from '../support/index.ts';
 import { percentile } from './results.ts';
 
 const TURN_MS = 40;

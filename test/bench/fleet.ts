@@ -1,8 +1,7 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { endpointSlices, service } from '../../agent/demo/kubernetes/objects.ts';
-import { Sandbox } from '../../agent/demo/sandbox.ts';
 import { ANNOTATIONS } from '../../agent/model/objects.ts';
+import { endpointSlices, Sandbox, service } from '../support/index.ts';
 import { progress } from './results.ts';
 
 /** Wider than the default, which holds 2,768 ports. */

@@ -2,8 +2,7 @@
 import { statSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { API_PORT } from '../../agent/demo/kubernetes/control-plane.ts';
-import { service } from '../../agent/demo/kubernetes/objects.ts';
+import { API_PORT, service } from '../support/index.ts';
 import { SUBJECTS } from './fleet.ts';
 import { progress } from './results.ts';
 import { cpuSeconds, sampleResident } from './usage.ts';

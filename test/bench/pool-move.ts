@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { monotonicMs } from '../../agent/demo/network/prober-protocol.ts';
+import { monotonicMs } from '../support/index.ts';
 import { timeUntil } from './changes.ts';
 import { SUBJECTS } from './fleet.ts';
 

@@ -7,6 +7,7 @@ import { text } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
 import type { KubeConfig, V1ListMeta, V1Status } from '@kubernetes/client-node';
 import type { ApiLocation } from '../../model/settings.ts';
+import { type Clock, systemClock } from '../../util/clock.ts';
 import { VERSION } from '../../util/version.ts';
 import { loadCredentials } from './credentials.ts';
 
@@ -55,13 +56,15 @@ export class ApiClient {
   readonly #agent: http.Agent;
   readonly #transport: typeof http | typeof https;
   readonly server: string;
+  readonly clock: Clock;
   #config: KubeConfig;
 
-  static async connect(location: ApiLocation): Promise<ApiClient> {
-    return new ApiClient(location, await loadCredentials(location));
+  static async connect(location: ApiLocation, clock: Clock = systemClock): Promise<ApiClient> {
+    return new ApiClient(location, await loadCredentials(location), clock);
   }
 
-  private constructor(location: ApiLocation, config: KubeConfig) {
+  private constructor(location: ApiLocation, config: KubeConfig, clock: Clock) {
+    this.clock = clock;
     this.#location = location;
     this.#config = config;
     this.server = (config.getCurrentCluster()?.server ?? '').replace(/\/$/, '');
@@ -71,7 +74,7 @@ export class ApiClient {
   }
 
   async json<T>(path: string, call: Call = {}): Promise<T> {
-    return JSON.parse(await text(await this.#open(path, call, false)));
+    return JSON.parse(await this.#read(await this.#open(path, call, true)));
   }
 
   /** Lists a collection page by page, so that whole objects never pile up. */
@@ -92,7 +95,7 @@ export class ApiClient {
 
   /** A response that may stay quiet for long. The caller sets its own deadline. */
   stream(path: string, call: Call): Promise<Readable> {
-    return this.#open(path, call, true);
+    return this.#open(path, call, false);
   }
 
   /** After one connection has died silently, the idle ones are as likely dead. */
@@ -100,8 +103,8 @@ export class ApiClient {
     for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
   }
 
-  async #open(path: string, call: Call, mayBeQuiet: boolean): Promise<Readable> {
-    const response = await this.#send(path, call, mayBeQuiet);
+  async #open(path: string, call: Call, gzip: boolean): Promise<Readable> {
+    const response = await this.#send(path, call, gzip);
     const gzipped = response.headers['content-encoding'] === 'gzip';
     // The callback may ignore errors: pipeline also raises them on the stream that it returns.
     const body = gzipped ? pipeline(response, createGunzip({ chunkSize: 1 << 16 }), () => {}) : response;
@@ -109,32 +112,46 @@ export class ApiClient {
     if (status >= 200 && status < 300) return body;
     // The token may have been rotated since it was read.
     if (status === 401) this.#config = await loadCredentials(this.#location).catch(() => this.#config);
-    throw new ApiError(status, messageIn(await text(body)), retryAfterMs(response.headers['retry-after']));
+    throw new ApiError(status, messageIn(await this.#read(body)), retryAfterMs(response.headers['retry-after']));
   }
 
-  async #send(path: string, call: Call, mayBeQuiet: boolean): Promise<http.IncomingMessage> {
+  #read(body: Readable): Promise<string> {
+    return text(chunksOf(body, this.clock, () => SILENCE_MS));
+  }
+
+  async #send(path: string, call: Call, gzip: boolean): Promise<http.IncomingMessage> {
     const { method = 'GET', query = {}, body, accept = 'application/json', signal } = call;
     const url = new URL(this.server + path);
     for (const [name, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(name, `${value}`);
     const headers: http.OutgoingHttpHeaders = { accept, 'user-agent': `poolport/${VERSION}` };
-    if (!mayBeQuiet) headers['accept-encoding'] = 'gzip';
+    if (gzip) headers['accept-encoding'] = 'gzip';
     if (body !== undefined) headers['content-type'] = `application/${method === 'PATCH' ? 'merge-patch+json' : 'json'}`;
-    const options: https.RequestOptions = { method, headers, signal, timeout: SILENCE_MS };
+    const options: https.RequestOptions = { method, headers, signal };
     await this.#config.applyToHTTPSOptions(options);
     if (typeof headers.Authorization === 'string') headers.Authorization = headers.Authorization.trim();
     if (!this.#config.getCurrentCluster()?.proxyUrl) options.agent = this.#agent;
 
     return new Promise((resolve, reject) => {
-      let answer: http.IncomingMessage | undefined;
-      const request = this.#transport.request(url, options, (response) => {
-        answer = response;
-        if (mayBeQuiet && response.statusCode === 200) request.setTimeout(0);
-        resolve(response);
-      });
-      request.on('error', reject);
-      request.on('timeout', () => (answer ?? request).destroy(new Error(`no answer for ${SILENCE_MS / 1000} s`)));
+      const request = this.#transport.request(url, options, resolve).on('error', reject);
+      const cancel = this.clock.after(SILENCE_MS, () => request.destroy(new Error('the server went silent')));
+      request.on('response', cancel).on('close', cancel);
       request.end(body === undefined ? undefined : JSON.stringify(body));
     });
+  }
+}
+
+/** Fails once nothing has arrived for as long as `patienceMs` allows. */
+export async function* chunksOf(body: Readable, clock: Clock, patienceMs: () => number): AsyncGenerator<string> {
+  const arm = (): (() => void) => clock.after(patienceMs(), () => body.destroy(new Error('the server went silent')));
+  let cancel = arm();
+  try {
+    for await (const chunk of body.setEncoding('utf8')) {
+      cancel();
+      cancel = arm();
+      yield chunk;
+    }
+  } finally {
+    cancel();
   }
 }
 

@@ -1,11 +1,10 @@
 // List, then watch, for ever: resume where possible, list again where not, and back off on every failure.
-import type { Readable } from 'node:stream';
 import type { V1ObjectMeta, V1Status } from '@kubernetes/client-node';
 import { keyOf } from '../../model/objects.ts';
 import { messageOf } from '../../util/errors.ts';
 import { Backoff, sleep } from '../../util/wait.ts';
 import { nameOf } from '../slim.ts';
-import { type ApiClient, ApiError, hasStatus, type Query } from './client.ts';
+import { type ApiClient, ApiError, chunksOf, hasStatus, type Query } from './client.ts';
 
 /** How long past its `timeoutSeconds` a watch may stay silent before its connection counts as dead. */
 const GRACE_MS = 3000;
@@ -55,29 +54,30 @@ export class Reflector<T extends Watched, Slim> {
   }
 
   async run(signal: AbortSignal): Promise<void> {
+    const { clock } = this.#client;
     const backoff = new Backoff(250, MAX_BACKOFF_MS);
     while (!signal.aborted) {
-      let watchedMs = 0;
+      let opened = Number.POSITIVE_INFINITY;
       let retryAfterMs = 0;
       try {
         if (this.#version === undefined) await this.#list(signal);
-        await this.#watch(signal, (ms) => {
-          watchedMs = ms;
-        });
-        if (watchedMs >= 500) {
+        const lines = await this.#watch(signal);
+        opened = clock.now();
+        for await (const burst of lines) for (const line of burst) this.#apply(line);
+        if (clock.now() - opened >= 500) {
           backoff.reset();
           continue;
         }
       } catch (error) {
         if (signal.aborted) return;
         if (this.#dropUnknownSelector(error)) continue;
-        if (watchedMs >= 5000) backoff.reset();
+        if (clock.now() - opened >= 5000) backoff.reset();
         if (mustListAgain(error)) this.#version = undefined;
         if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs, MAX_RETRY_AFTER_MS);
         else this.#client.dropIdleConnections();
         if (!hasStatus(error, 410)) this.#reflection.failed(error);
       }
-      await sleep(retryAfterMs + backoff.next(), signal);
+      await sleep(retryAfterMs + backoff.next(), signal, clock);
     }
   }
 
@@ -102,7 +102,7 @@ export class Reflector<T extends Watched, Slim> {
    * Watches are short because an end that fails to come is the only sign of a silent link or proxy:
    * an idle resource gets no bookmarks, and TCP keep-alives stop at the first proxy.
    */
-  async #watch(signal: AbortSignal, lasted: (ms: number) => void): Promise<void> {
+  async #watch(signal: AbortSignal): Promise<AsyncIterable<string[]>> {
     const timeoutSeconds = Math.max(1, Math.round((this.#watchTimeoutMs / 1000) * (0.8 + Math.random() * 0.2)));
     const query = {
       ...this.#query,
@@ -115,21 +115,9 @@ export class Reflector<T extends Watched, Slim> {
     const body = await this.#client.stream(this.#reflection.path, { query, accept, signal });
     this.#reflection.healthy();
 
-    const opened = performance.now();
-    let heard = opened;
-    const watchdog = setInterval(() => {
-      const due = Math.max(opened + timeoutSeconds * 1000, heard) + GRACE_MS;
-      if (performance.now() > due) body.destroy(new Error('the watch went silent'));
-    }, 1000);
-    try {
-      const onData = (): void => {
-        heard = performance.now();
-      };
-      for await (const lines of linesOf(body, onData)) for (const line of lines) this.#apply(line);
-    } finally {
-      clearInterval(watchdog);
-      lasted(performance.now() - opened);
-    }
+    const { clock } = this.#client;
+    const end = clock.now() + timeoutSeconds * 1000;
+    return linesOf(chunksOf(body, clock, () => Math.max(0, end - clock.now()) + GRACE_MS));
   }
 
   #apply(line: string): void {
@@ -177,11 +165,10 @@ function parseEvent<T extends Watched>(line: string): WatchEvent<T> {
 }
 
 /** Yields each chunk's whole lines together, so that a burst reaches the store before the next sync starts. */
-async function* linesOf(body: Readable, onData: () => void): AsyncGenerator<string[]> {
+async function* linesOf(chunks: AsyncIterable<string>): AsyncGenerator<string[]> {
   let partial = '';
-  for await (const chunk of body.setEncoding('utf8')) {
-    onData();
-    const lines: string[] = chunk.split('\n');
+  for await (const chunk of chunks) {
+    const lines = chunk.split('\n');
     lines[0] = partial + lines[0];
     partial = lines.pop() ?? '';
     if (partial.length > MAX_LINE) throw new Garbled('the watch sent an endless line');

@@ -1,26 +1,27 @@
-import type { V1EndpointSlice, V1Node, V1ObjectMeta } from '@kubernetes/client-node';
+import type { V1Node, V1ObjectMeta } from '@kubernetes/client-node';
 import type { Node } from '../../model/objects.ts';
 import type { Needs, Resource } from '../../model/resources.ts';
 import { messageOf } from '../../util/errors.ts';
-import { slimNode, slimPod, slimService, slimSlice } from '../slim.ts';
+import { LogOnce } from '../../util/log-once.ts';
+import { KINDS, type KindName, type ObjectOf, pathOf, type RecordOf, type StoredKind } from '../kinds.ts';
 import type { Source, SourceContext } from '../source.ts';
-import type { Collection } from '../store.ts';
 import { type ApiClient, hasStatus } from './client.ts';
 import { type Reflection, Reflector } from './reflector.ts';
 
 export interface ApiSourceOptions {
-  readonly watchPods: boolean;
+  readonly kinds: readonly KindName[];
   readonly watchTimeout: number;
 }
 
 interface Watch {
   readonly stop: AbortController;
   listed: boolean;
-  /** The line logged for the failure in progress, so that it is logged once. */
-  trouble?: string;
+  /** Set while its requests fail. */
+  failure?: 'refused' | 'other';
 }
 
 type Subject<T, Slim> = Omit<Reflection<T, Slim>, 'healthy' | 'failed'>;
+type Filter = Pick<Subject<unknown, unknown>, 'query' | 'optionalFieldSelector'>;
 
 /** Feeds the store from the API server, one watch per resource. */
 export class ApiSource implements Source {
@@ -28,7 +29,8 @@ export class ApiSource implements Source {
   readonly #context: SourceContext;
   readonly #options: ApiSourceOptions;
   readonly #watches = new Map<Resource, Watch>();
-  readonly #refusedFor = new Set<Resource>();
+  readonly #refusals = new LogOnce((message) => this.#context.log.error(message));
+  readonly #outages = new LogOnce((message) => this.#context.log.warn(message));
   #pool: string | undefined;
   #stopped = false;
 
@@ -43,12 +45,12 @@ export class ApiSource implements Source {
   }
 
   get failing(): boolean {
-    return [...this.#watches.values()].some(({ trouble }) => trouble !== undefined);
+    return [...this.#watches.values()].some(({ failure }) => failure !== undefined);
   }
 
   get refused(): boolean {
     // Without these two no new port can be decided.
-    return this.#refusedFor.has('services') || this.#refusedFor.has('node');
+    return [this.#watches.get('services'), this.#watches.get('node')].some((watch) => watch?.failure === 'refused');
   }
 
   hasRead(resource: Resource): boolean {
@@ -56,39 +58,38 @@ export class ApiSource implements Source {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { store, nodeName } = this.#context;
     this.#watchOwnNode();
-    this.#start('services', {
-      path: '/api/v1/services',
-      // One watch for both types, so that a change from one to the other never looks like a deletion.
-      optionalFieldSelector: 'spec.type!=ClusterIP,spec.type!=ExternalName',
-      slim: slimService,
-      ...into(store.services),
-    });
-    if (this.#options.watchPods) {
-      const query = { fieldSelector: `spec.nodeName=${nodeName}` };
-      this.#start('pods', { path: '/api/v1/pods', query, slim: slimPod, ...into(store.pods) });
-    }
+    // One watch for both types, so that a change from one to the other never looks like a deletion.
+    this.#watchKind('services', { optionalFieldSelector: 'spec.type!=ClusterIP,spec.type!=ExternalName' });
+    this.#watchKind('pods', { query: { fieldSelector: `spec.nodeName=${this.#context.nodeName}` } });
     if (!signal.aborted) await new Promise((resolve) => signal.addEventListener('abort', resolve));
     this.#stopped = true;
     for (const { stop } of this.#watches.values()) stop.abort();
   }
 
   need({ slicesOf, pool }: Needs): void {
-    const { store, nodeName, monitor } = this.#context;
+    const { monitor } = this.#context;
     if (slicesOf.length > 0 && !this.#watches.has('endpointslices')) {
-      this.#start('endpointslices', {
-        path: '/apis/discovery.k8s.io/v1/endpointslices',
-        query: { labelSelector: '!service.kubernetes.io/headless' },
-        slim: (slice: V1EndpointSlice) => slimSlice(slice, nodeName),
-        ...into(store.slices),
-      });
+      this.#watchKind('slices', { query: { labelSelector: '!service.kubernetes.io/headless' } });
     }
     if (pool === undefined || pool === this.#pool) return;
     this.#pool = pool;
     this.#watches.get('pool_nodes')?.stop.abort();
     monitor.healthy('pool_nodes');
     this.#watchPool(pool);
+  }
+
+  #watchKind<Name extends StoredKind>(name: Name, filter: Filter): void {
+    if (!this.#options.kinds.includes(name)) return;
+    const { store, nodeName } = this.#context;
+    const [kind, collection] = [KINDS[name], store.collection(name)];
+    this.#start<ObjectOf<Name>, RecordOf<Name>>(kind.resource, {
+      path: pathOf(kind),
+      ...filter,
+      slim: (object) => kind.slim(object, nodeName),
+      replace: (items) => collection.replace(items),
+      set: (key, item) => collection.set(key, item),
+    });
   }
 
   #watchOwnNode(): void {
@@ -102,9 +103,9 @@ export class ApiSource implements Source {
       missing = node === undefined;
     };
     this.#start<V1Node, Node>('node', {
-      path: '/api/v1/nodes',
+      path: pathOf(KINDS.nodes),
       query: { fieldSelector: `metadata.name=${nodeName}` },
-      slim: slimNode,
+      slim: (node) => KINDS.nodes.slim(node, nodeName),
       replace: (nodes) => set([...nodes.values()].find(({ name }) => name === nodeName)),
       set: (key, node) => key.endsWith(`/${nodeName}`) && set(node),
     });
@@ -114,7 +115,7 @@ export class ApiSource implements Source {
     const { store, poolLabel } = this.#context;
     let names = new Map<string, string>();
     this.#start<V1Node, string>('pool_nodes', {
-      path: '/api/v1/nodes',
+      path: pathOf(KINDS.nodes),
       query: { labelSelector: `${poolLabel}=${pool}` },
       metadataOnly: true,
       slim: ({ metadata }) => (metadata?.labels?.[poolLabel] === pool ? metadata.name : undefined),
@@ -144,21 +145,17 @@ export class ApiSource implements Source {
         store.notify();
       },
       healthy: () => {
-        if (watch.trouble === undefined) return;
-        watch.trouble = undefined;
-        this.#refusedFor.delete(resource);
+        if (watch.failure === undefined) return;
+        watch.failure = undefined;
+        for (const once of [this.#refusals, this.#outages]) once.set(undefined, resource);
         log.info({ resource }, 'the watch is back');
         monitor.healthy(resource);
         store.notify();
       },
       failed: (error) => {
         const refused = hasStatus(error, 401, 403);
-        const trouble = this.#explain(error, subject.path);
-        const known = [...this.#watches.values()].some((other) => other.trouble === trouble);
-        if (!known) log[refused ? 'error' : 'warn']({ resource }, trouble);
-        watch.trouble = trouble;
-        if (refused) this.#refusedFor.add(resource);
-        else this.#refusedFor.delete(resource);
+        watch.failure = refused ? 'refused' : 'other';
+        (refused ? this.#refusals : this.#outages).set(this.#explain(error, subject.path), resource);
         monitor.failed(resource);
         store.notify();
       },
@@ -175,8 +172,4 @@ export class ApiSource implements Source {
     }
     return `cannot read from the API server at ${this.#client.server} (${messageOf(error)}); retrying`;
   }
-}
-
-function into<Slim>(collection: Collection<Slim>): Pick<Subject<unknown, Slim>, 'replace' | 'set'> {
-  return { replace: (items) => collection.replace(items), set: (key, item) => collection.set(key, item) };
 }

@@ -1,5 +1,6 @@
 import type { ApiClient } from '../../cluster/api/client.ts';
 import { ApiSource } from '../../cluster/api/source.ts';
+import { kindsReadWith } from '../../cluster/kinds.ts';
 import type { Source } from '../../cluster/source.ts';
 import type { ClusterStore } from '../../cluster/store.ts';
 import { sourceMonitor } from '../../report/reporter.ts';
@@ -12,8 +13,8 @@ export async function openSource(
 ): Promise<Source> {
   const { nodeName, poolLabel, watchTimeout } = settings;
   const context = { store, nodeName, poolLabel, log, monitor: sourceMonitor(metrics) };
-  const watchPods = settings.hostPorts === 'on' || settings.publishRange !== 'off';
-  if (client !== undefined) return new ApiSource(client, context, { watchPods, watchTimeout });
+  const kinds = kindsReadWith(settings).map(({ name }) => name);
+  if (client !== undefined) return new ApiSource(client, context, { kinds, watchTimeout });
   const { ManifestSource } = await import('../../cluster/manifests/source.ts');
   return new ManifestSource(settings.manifests ?? '', context);
 }

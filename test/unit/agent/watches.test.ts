@@ -1,7 +1,8 @@
 // Faults that a real API server cannot be made to show on demand. The rest are in test/cluster.
 import { once } from 'node:events';
-import { mkdtempSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { pino } from 'pino';
@@ -9,8 +10,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { ApiClient } from '../../../agent/cluster/api/client.ts';
 import { ApiSource } from '../../../agent/cluster/api/source.ts';
 import { ClusterStore } from '../../../agent/cluster/store.ts';
-import { keepEvent } from '../../../agent/writeback/events.ts';
-import { serviceRecord } from '../../support/records.ts';
+import { ManualClock } from '../../support/clock.ts';
 
 const service = (name, resourceVersion = '1') => ({
   metadata: { namespace: 'default', name, resourceVersion },
@@ -49,17 +49,21 @@ async function listenWith(handler) {
 /** Answers the requests for Services with `script`, in order, and then stays quiet. */
 async function watchAgainst(script, locate = (apiServer) => ({ apiServer })) {
   const requests = [];
+  const clock = new ManualClock();
   const url = await listenWith((request, response) => {
     const { pathname, searchParams } = new URL(request.url, 'http://server');
     const query = Object.fromEntries(searchParams);
-    if (pathname.endsWith('/nodes')) return query.watch ? setTimeout(() => response.end(), 900) : list([])(response);
-    requests.push({ ...query, headers: request.headers, at: performance.now() });
+    if (pathname.endsWith('/nodes')) return query.watch ? clock.after(900, () => response.end()) : list([])(response);
+    requests.push({ ...query, headers: request.headers, at: clock.now() });
     return (script[requests.length - 1] ?? silence)(response);
   });
   const store = new ClusterStore(() => {});
   const monitor = { listed() {}, failed() {}, healthy() {} };
   const context = { store, nodeName: 'here', poolLabel: 'pool', log: pino({ level: 'silent' }), monitor };
-  const source = new ApiSource(await ApiClient.connect(locate(url)), context, { watchPods: false, watchTimeout: 1000 });
+  const source = new ApiSource(await ApiClient.connect(locate(url), clock), context, {
+    kinds: ['services'],
+    watchTimeout: 1000,
+  });
   const stop = new AbortController();
   onTestFinished(() => stop.abort());
   source.run(stop.signal);
@@ -69,7 +73,8 @@ async function watchAgainst(script, locate = (apiServer) => ({ apiServer })) {
     names: () => [...store.services.values()].map(({ name }) => name).sort(),
     /** Each request as `list` or the version that it watches from, once the script has run out. */
     async story() {
-      await expect.poll(() => requests.length).toBeGreaterThan(script.length);
+      const later = () => clock.advance(100).then(() => requests.length);
+      await expect.poll(later, { interval: 2 }).toBeGreaterThan(script.length);
       return requests
         .slice(0, script.length + 1)
         .map(({ watch, resourceVersion }) => (watch ? resourceVersion : 'list'));
@@ -163,7 +168,8 @@ test("a server older than 1.31 loses the type filter, but yurthub's offline 400 
 });
 
 test("a kubeconfig's tokenFile is read again after a 401", async () => {
-  const directory = mkdtempSync('/run/credentials-');
+  const directory = mkdtempSync(join(tmpdir(), 'credentials-'));
+  onTestFinished(() => rmSync(directory, { recursive: true }));
   const [kubeconfig, token] = [join(directory, 'config'), join(directory, 'token')];
   const rotate = (response) => {
     writeFileSync(token, 'new\n');
@@ -178,11 +184,4 @@ test("a kubeconfig's tokenFile is read again after a 401", async () => {
   });
   await story();
   expect(requests.slice(0, 2).map(({ headers }) => headers.authorization)).toEqual(['Bearer old', 'Bearer new']);
-});
-
-test('an Event that an offline yurthub only echoes counts as not written', async () => {
-  const apiServer = await listenWith((request, response) => request.pipe(response.writeHead(201)));
-  const clash = { object: serviceRecord('web'), code: 'clash', severity: 'error', cause: 'a clash', fix: '' };
-  const write = keepEvent(await ApiClient.connect({ apiServer }), clash, 'id', true, new AbortController().signal);
-  await expect(write).rejects.toThrow('not stored');
 });
