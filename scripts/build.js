@@ -55,6 +55,8 @@ const { outputFiles } = await build({
   banner: {
     js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
   },
+  // Its CommonJS build loads its parts in a way that a bundler cannot follow.
+  alias: { 'jsonc-parser': 'jsonc-parser/lib/esm/main.js' },
   plugins: [shakeKubernetesClient, requireBuiltins],
   write: false,
   logLevel: 'warning',

@@ -58,7 +58,6 @@ describe('what people really save', () => {
     ['CRLF', WEB.replaceAll('\n', '\r\n')],
     ["PowerShell's UTF-16", utf16(`\ufeff${WEB.replaceAll('\n', '\r\n')}`)],
     ['big-endian UTF-16', utf16(`\ufeff${JSON_WEB}`).swap16()],
-    ['UTF-16 without a mark', utf16(WEB)],
     ['a Latin-1 comment', Buffer.from(`# Zürich\n${WEB}`, 'latin1')],
     ['unrelated kinds, however wrong', `kind: Deployment\nspec: 7\n---\n${WEB}`],
     ["Knative's Service", `apiVersion: serving.knative.dev/v1\nkind: Service\nspec: 7\n---\n${WEB}`],
@@ -122,7 +121,9 @@ describe('a broken file gets its line, cause and fix', () => {
     [slice, ':5: in EndpointSlice "a", endpoints[0].addresses[0] is "fd00::1"; write an IPv4 address'],
     ['NAME   TYPE\nweb    NodePort\n', ':1: this is not a Kubernetes object'],
     ['replicas: 3\n', ':1: this is not a Kubernetes object'],
-    [`${WEB}\0\0\0\0`, ':12: this is not UTF-8 or UTF-16 text'],
+    [`${WEB}\0\0\0\0`, ':12: this is not UTF-8 text'],
+    [utf16(WEB), ':1: this is not UTF-8 text, nor UTF-16 with a byte-order mark; save it again as UTF-8'],
+    [`{"padding": "${'x'.repeat(5 << 20)}",\n"kind" "Service"}`, ':2: invalid JSON (ColonExpected)'],
   ])('%#: $1', (content, message) => {
     expect(() => read(content)).toThrow(message);
     expect(() => read(content)).toThrow(/^site\.yaml:\d+: .+; .+$/);
@@ -150,6 +151,7 @@ describe('limits', () => {
     ['nested YAML', '- '.repeat(1e5), 'nest more than 100 levels'],
     ['aliases that double', `a0: &a0 [1]\n${doubling((list) => list)}`, 'stand for over 100000 values'],
     ['merges that double', `a0: &a0 {x: 1}\n${doubling((list) => `{<<: ${list}}`)}`, 'stand for over 100000 values'],
+    ['aliases that double an empty list', `a0: &a0 []\n${doubling((list) => list)}`, 'stand for over 100000 values'],
     ['many aliases', `a: &a 1\nb: [${'*a,'.repeat(1001)}]`, 'over 1000 aliases'],
     ['a list that holds itself', 'kind: List\nitems: &all [*all]', 'follows no finished anchor'],
     ['one huge YAML document', 'a: b\n'.repeat(1e6), 'has over 4 MiB'],

@@ -1,5 +1,10 @@
 import { codeOf, messageOf } from '../../util/errors.ts';
 
+const SYSTEM_ERRORS: Readonly<Record<string, string>> = {
+  ENOENT: 'there is no such file or folder; check the path',
+  EACCES: 'permission is denied; make it readable for this user',
+};
+
 /** What is wrong with a file's content. The reader adds the file's name. */
 export class Malformed extends Error {
   readonly line: number | undefined;
@@ -10,25 +15,20 @@ export class Malformed extends Error {
   }
 }
 
-/** Reads `FILE:LINE: cause; fix`. */
+export function lineAt(text: string, offset: number): number {
+  let line = 1;
+  for (let end = text.indexOf('\n'); end >= 0 && end < offset; end = text.indexOf('\n', end + 1)) line++;
+  return line;
+}
+
+/** Its message has the form `FILE:LINE: cause; fix`. */
 export class ManifestError extends Error {
   /** The system failed, not the content, so the same file may be readable later. */
-  readonly passing: boolean;
+  readonly transient: boolean;
 
   constructor(file: string, error: unknown) {
     const line = error instanceof Malformed && error.line !== undefined ? `:${error.line}` : '';
-    super(`${file}${line}: ${describe(error)}`);
-    this.passing = codeOf(error) !== undefined;
-  }
-}
-
-function describe(error: unknown): string {
-  switch (codeOf(error)) {
-    case 'ENOENT':
-      return 'there is no such file or folder; check the path';
-    case 'EACCES':
-      return 'permission is denied; make it readable for this user';
-    default:
-      return messageOf(error);
+    super(`${file}${line}: ${SYSTEM_ERRORS[codeOf(error) ?? ''] ?? messageOf(error)}`);
+    this.transient = codeOf(error) !== undefined;
   }
 }

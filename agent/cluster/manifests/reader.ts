@@ -1,11 +1,11 @@
-// Bytes become Kubernetes objects: decode.ts > documents.ts > here, checked by schemas.ts.
+// Turns the bytes of a file into Kubernetes objects that schemas.ts has checked.
+import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import * as v from 'valibot';
 import { quote } from '../../util/text.ts';
-import { decode } from './decode.ts';
-import { type Document, documentsIn } from './documents.ts';
-import { Malformed, ManifestError } from './errors.ts';
+import { lineAt, Malformed, ManifestError } from './errors.ts';
+import { jsonDocuments } from './json.ts';
 import { isMapping } from './schemas.ts';
-import type { Path } from './yaml.ts';
+import { type ParsedDocument, type Path, yamlDocuments } from './yaml.ts';
 
 /** What to do with the objects of one kind. Kinds that nobody asks for are skipped unchecked. */
 export interface Handler {
@@ -17,10 +17,9 @@ export interface Handler {
 
 /** `name` is `Kind`, or `group/Kind` outside the core group. */
 export function handle<T>(name: string, schema: v.GenericSchema<unknown, T>, take: (object: T) => void): Handler {
-  const slash = name.indexOf('/');
   return {
-    group: name.slice(0, Math.max(0, slash)),
-    kind: name.slice(slash + 1),
+    group: groupOf(name),
+    kind: name.slice(name.indexOf('/') + 1),
     take(object) {
       const result = v.safeParse(schema, object, { abortEarly: true });
       if (result.success) take(result.output);
@@ -32,10 +31,10 @@ export function handle<T>(name: string, schema: v.GenericSchema<unknown, T>, tak
 /** Passes a file's objects to their handlers. Returns false for a file with nothing in it but white space. */
 export function readManifest(file: string, bytes: Uint8Array, handlers: readonly Handler[]): boolean {
   try {
-    const text = decode(bytes);
+    const text = textOf(bytes);
     let objects = 0;
     let strayLine: number | undefined;
-    for (const document of documentsIn(text)) {
+    for (const document of jsonDocuments(text) ?? yamlDocuments(text)) {
       if (document.value === null) continue;
       if (isStray(document.value)) strayLine ??= document.lineOf([]);
       else {
@@ -50,6 +49,16 @@ export function readManifest(file: string, bytes: Uint8Array, handlers: readonly
   }
 }
 
+function textOf(bytes: Uint8Array): string {
+  // Joining files with `cat` leaves their byte-order marks at the start of lines.
+  const text = legacyHookDecode(bytes, 'utf-8')
+    .replace(/^\uFEFF+/gm, '')
+    .replace(/\r+\n?/g, '\n');
+  if (!text.includes('\0')) return text;
+  const cause = 'this is not UTF-8 text, nor UTF-16 with a byte-order mark';
+  throw new Malformed(cause, 'save it again as UTF-8', lineAt(text, text.indexOf('\0')));
+}
+
 /** Such as the "Pulled:" and "Digest:" lines that Helm prints above a chart. */
 function isStray(value: unknown): boolean {
   return isMapping(value) && !Object.keys(value).some((key) => /^(apiVersion|kind|metadata|spec|items)$/i.test(key));
@@ -61,7 +70,13 @@ function notAnObject(line: number): Malformed {
 }
 
 /** `implied` is the kind of a typed list's items, which the API server sends without one. */
-function visit(document: Document, value: unknown, path: Path, handlers: readonly Handler[], implied?: string): void {
+function visit(
+  document: ParsedDocument,
+  value: unknown,
+  path: Path,
+  handlers: readonly Handler[],
+  implied?: string,
+): void {
   if (value === null) return;
   if (Array.isArray(value)) {
     for (const [index, item] of value.entries()) visit(document, item, [...path, index], handlers, implied);
@@ -89,11 +104,9 @@ function visit(document: Document, value: unknown, path: Path, handlers: readonl
     }
     return;
   }
-  if (typeof apiVersion === 'string') {
-    const group = apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
-    // Knative has a Service, and Istio a Gateway. Such groups always have a dot.
-    if (group !== handler.group && group.includes('.')) return;
-  }
+  const group = typeof apiVersion === 'string' ? groupOf(apiVersion) : '';
+  // Knative has a Service, and Istio a Gateway. Such groups always have a dot.
+  if (group !== handler.group && group.includes('.')) return;
   if (kind !== handler.kind) throw refuse(`kind is ${quote(kind)}`, `write ${handler.kind}`, 'kind');
   const issue = handler.take(value);
   if (issue === undefined) return;
@@ -103,6 +116,10 @@ function visit(document: Document, value: unknown, path: Path, handlers: readonl
     issue.message,
     ...pathOf(issue),
   );
+}
+
+function groupOf(path: string): string {
+  return path.slice(0, Math.max(0, path.indexOf('/')));
 }
 
 export function describeIssue(issue: v.BaseIssue<unknown>): string {

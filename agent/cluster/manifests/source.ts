@@ -95,7 +95,7 @@ export class ManifestSource implements Source {
     try {
       return { version, contents: parse(file, await readBytes(file), this.#context.nodeName) };
     } catch (error) {
-      const retry = error instanceof ManifestError && error.passing;
+      const retry = error instanceof ManifestError && error.transient;
       return { version: retry ? undefined : version, contents: known?.contents, trouble: messageOf(error) };
     }
   }

@@ -14,12 +14,18 @@ import {
   type ScalarTag,
   type YAMLError,
 } from 'yaml';
+import { messageOf } from '../../util/errors.ts';
 import { quote } from '../../util/text.ts';
-import { lineAt } from './decode.ts';
-import { Malformed } from './errors.ts';
+import { lineAt, Malformed } from './errors.ts';
 import { MAX_ALIASED_VALUES, MAX_ALIASES, MAX_NESTING, MAX_YAML_DOCUMENT, MAX_YAML_TOKENS, MIB } from './limits.ts';
 
 export type Path = readonly (string | number)[];
+
+export interface ParsedDocument {
+  readonly value: unknown;
+  /** The line of the value at `path`, or of the nearest value around it. Slow, and meant for errors. */
+  lineOf(path: Path): number;
+}
 
 /** The parts of YAML 1.1 that kubectl keeps. The library's own 1.1 schema also reads "22:30" and "e1" as numbers. */
 const KUBECTL_SCALARS: ScalarTag[] = [
@@ -29,7 +35,8 @@ const KUBECTL_SCALARS: ScalarTag[] = [
 ];
 
 /** Yields one document at a time, so that a long file never has more than one syntax tree. */
-export function* yamlDocuments(text: string): Generator<Document.Parsed> {
+export function* yamlDocuments(text: string): Generator<ParsedDocument> {
+  checkDocumentSizes(text);
   const composer = new Composer({
     customTags: (core) => [...KUBECTL_SCALARS, ...core],
     merge: true,
@@ -42,12 +49,18 @@ export function* yamlDocuments(text: string): Generator<Document.Parsed> {
     if (error !== undefined) throw syntaxError(error, text);
     checkAliases(document, text);
     checkSeparators(document, text);
-    yield document;
+    const lineOf = (path: Path): number => lineAt(text, offsetOf(document, path));
+    let value: unknown;
+    try {
+      value = document.toJS({ maxAliasCount: -1 });
+    } catch (error) {
+      throw new Malformed(`invalid YAML (${messageOf(error)})`, 'check the "<<" keys of this document', lineOf([]));
+    }
+    yield { value, lineOf };
   }
 }
 
-/** Where the value at `path` starts, or the nearest thing around it that exists. */
-export function offsetOf(document: Document.Parsed, path: Path): number {
+function offsetOf(document: Document.Parsed, path: Path): number {
   for (let length = path.length; length > 0; length--) {
     const parent = document.getIn(path.slice(0, length - 1), true);
     const step = path[length - 1];
@@ -76,7 +89,7 @@ function* tokensOf(text: string): Generator<CST.Token> {
 }
 
 /** Looks only for the separators, so that an oversized document is refused at once. */
-export function checkDocumentSizes(text: string): void {
+function checkDocumentSizes(text: string): void {
   let start = 0;
   for (const { index } of text.matchAll(/^---(?=\s)|$(?![\s\S])/gm)) {
     if (index - start > MAX_YAML_DOCUMENT) throw tooLarge(text, start);
@@ -114,7 +127,7 @@ function syntaxError({ code, message, pos: [offset] }: SyntaxFault, text: string
   return new Malformed(`invalid YAML or JSON (${message.slice(0, 120)})`, fix, line);
 }
 
-/** Counts what the aliases stand for without expanding them. */
+/** The library's `maxAliasCount` counts uses, not sizes: it lets 900 bytes of aliases stand for 2^40 empty lists. */
 function checkAliases(document: Document.Parsed, text: string): void {
   const anchored = new Map<string, number>();
   let aliases = 0;
