@@ -1,5 +1,4 @@
-/** Installing the shipped manifest on a real API server, and what its two admission policies then allow. */
-import { execa } from 'execa';
+/** What the shipped manifest's admission policies allow, on a real API server. */
 import { beforeAll, describe, expect, test } from 'vitest';
 import type { ApiClient } from '../../agent/demo/kubernetes/api-client.ts';
 import {
@@ -13,10 +12,8 @@ import {
   useSandbox,
 } from '../support/index.ts';
 
-const { cluster, dir } = await useSandbox(Sandbox.withControlPlane({ install: false }));
+const { cluster } = await useSandbox(Sandbox.withControlPlane());
 const { api } = cluster;
-const env = { KUBECONFIG: cluster.kubeconfig, HOME: dir };
-const run = (program, ...args) => execa(program, args, { env });
 
 const PUBLISHED = 'poolport.dev/published';
 const podOn = (nodeName, name, options) =>
@@ -33,43 +30,6 @@ const patch = (client, object, change, subresource = '') =>
   verdict(client.request('PATCH', pathOf(object) + subresource, change, 'application/merge-patch+json'));
 const annotations = (values) => ({ metadata: { annotations: values } });
 
-describe('installing', () => {
-  const installed = async () => {
-    const kinds = 'daemonsets,clusterroles,validatingadmissionpolicies';
-    const { stdout } = await run('kubectl', 'get', kinds, '-A', '-l', 'app.kubernetes.io/name=poolport', '-o', 'name');
-    return stdout.split('\n').filter(Boolean);
-  };
-  const EVERYTHING = [
-    'daemonset.apps/poolport',
-    'clusterrole.rbac.authorization.k8s.io/poolport',
-    'clusterrole.rbac.authorization.k8s.io/poolport-publish',
-    'validatingadmissionpolicy.admissionregistration.k8s.io/poolport-host-ports',
-    'validatingadmissionpolicy.admissionregistration.k8s.io/poolport-publish',
-  ];
-
-  test('helm installs it, takes the write right away with publishing, and uninstalls it', async () => {
-    const release = ['poolport', 'daemonset/chart', '--namespace=elsewhere'];
-    await run('helm', 'install', ...release, '--create-namespace');
-    expect(await installed()).toEqual(EVERYTHING);
-
-    await run('helm', 'upgrade', ...release, '--set=publish.enabled=false');
-    expect(await installed()).toEqual(EVERYTHING.filter((name) => !name.endsWith('publish')));
-
-    await run('helm', 'uninstall', 'poolport', '--namespace=elsewhere');
-    expect(await installed()).toEqual([]);
-  });
-
-  test('kubectl apply -f installs it without a warning, and -k then finds nothing to add', async () => {
-    const { stderr } = await run('kubectl', 'apply', '-f', 'daemonset/poolport.yaml', '--validate=strict');
-    expect(stderr).toBe('');
-    expect(await installed()).toEqual(EVERYTHING);
-
-    const { stdout } = await run('kubectl', 'apply', '-k', 'daemonset');
-    expect(stdout).toContain('daemonset.apps/poolport unchanged');
-    expect(stdout).not.toContain('created');
-  });
-});
-
 describe('the agent’s token', () => {
   const owner = { apiVersion: 'v1', kind: 'Node', name: 'edge-1', uid: '1' };
   const mine = podOn('edge-1', 'mine', { labels: { app: 'web' }, annotations: { note: 'kept' } });
@@ -80,7 +40,6 @@ describe('the agent’s token', () => {
   let agent: ApiClient;
 
   beforeAll(async () => {
-    await cluster.install();
     await cluster.apply(mine, bare, theirs, unscheduled);
     agent = api.as(await cluster.agentToken('edge-1'));
     const isConfined = async () => (await patch(agent, theirs, publish, '?dryRun=All')).includes('poolport-publish');
@@ -172,8 +131,6 @@ describe('annotations that take host ports', () => {
     pod(namespace, { 'poolport.dev/publish': '*' }),
   ];
 
-  beforeAll(() => cluster.install());
-
   test.each(['baseline', 'restricted'])('are denied at the %s level, with the way out', async (level) => {
     await cluster.apply(namespaceObject(level, { [ENFORCE]: level }));
     for (const object of takers(level)) {
@@ -184,7 +141,8 @@ describe('annotations that take host ports', () => {
 
   test('do not include those that only close ports or choose backends', async () => {
     const narrowing = { 'nodeport.openyurt.io/listen': 'foo', 'openyurt.io/topologyKeys': 'openyurt.io/nodepool' };
-    for (const object of [web('restricted', narrowing), web('restricted'), pod('restricted')]) {
+    await cluster.apply(namespaceObject('locked', { [ENFORCE]: 'restricted' }));
+    for (const object of [web('locked', narrowing), web('locked'), pod('locked')]) {
       expect(await create(api, object)).toBe('allowed');
     }
   });

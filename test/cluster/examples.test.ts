@@ -28,7 +28,6 @@ await Promise.all(sandbox.nodes.map(({ agent }) => agent.start()));
 
 const env = { KUBECONFIG: cluster.kubeconfig, HOME: sandbox.dir };
 const applied = [];
-const tested = new Set();
 
 /** Returns the objects as the API server stored them. */
 async function applyExample(name) {
@@ -36,7 +35,6 @@ async function applyExample(name) {
   const result = JSON.parse(stdout);
   const objects = result.items ?? [result];
   applied.push(...objects);
-  tested.add(`${name}.yaml`);
   return objects;
 }
 
@@ -139,8 +137,9 @@ test('publish', async () => {
   expect(stdout).toContain(`${hostIP}:${hostPort}`);
 });
 
-test('no example goes untested', () => {
-  expect(tested).toEqual(new Set(readdirSync(EXAMPLES)));
+test('no example goes untested', ({ task }) => {
+  const tested = task.file.tasks.filter((other) => other !== task).map(({ name }) => `${name}.yaml`);
+  expect(tested.sort()).toEqual(readdirSync(EXAMPLES).sort());
 });
 
 /** The Gateway API's CRD is no part of Kubernetes. This one accepts any spec. */

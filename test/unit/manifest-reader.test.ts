@@ -4,11 +4,10 @@ import { Readable } from 'node:stream';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { parse, stringify } from 'yaml';
+import { KINDS } from '../../agent/cluster/kinds.ts';
 import { ManifestError } from '../../agent/cluster/manifests/errors.ts';
 import { listManifests, readBytes } from '../../agent/cluster/manifests/files.ts';
-import { handle, readManifest } from '../../agent/cluster/manifests/reader.ts';
-import { NodeSchema, PodSchema, ServiceSchema, SliceSchema } from '../../agent/cluster/manifests/schemas.ts';
-import { slimNode, slimPod, slimService, slimSlice } from '../../agent/cluster/slim.ts';
+import { handleKinds, readManifest } from '../../agent/cluster/manifests/reader.ts';
 import { scratchFolder } from '../support/commands.ts';
 
 const WEB = `apiVersion: v1
@@ -28,12 +27,11 @@ const JSON_WEB = JSON.stringify(web, null, 2);
 
 function read(content) {
   const found = [];
-  readManifest('site.yaml', Buffer.from(content), [
-    handle('Service', ServiceSchema, (service) => found.push(slimService(service))),
-    handle('Pod', PodSchema, (pod) => found.push(slimPod(pod))),
-    handle('Node', NodeSchema, (node) => found.push(slimNode(node))),
-    handle('discovery.k8s.io/EndpointSlice', SliceSchema, (slice) => found.push(slimSlice(slice, 'edge'))),
-  ]);
+  readManifest(
+    'site.yaml',
+    Buffer.from(content),
+    handleKinds((name, object) => found.push(KINDS[name].slim(object, 'edge'))),
+  );
   return found;
 }
 

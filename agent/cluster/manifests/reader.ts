@@ -2,9 +2,10 @@
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import * as v from 'valibot';
 import { quote } from '../../util/text.ts';
+import { KIND_NAMES, KINDS, type KindName, type ObjectOf } from '../kinds.ts';
 import { lineAt, Malformed, ManifestError } from './errors.ts';
 import { jsonDocuments } from './json.ts';
-import { isMapping } from './schemas.ts';
+import { isMapping, SCHEMAS } from './schemas.ts';
 import { type ParsedDocument, type Path, yamlDocuments } from './yaml.ts';
 
 /** What to do with the objects of one kind. Kinds that nobody asks for are skipped unchecked. */
@@ -28,7 +29,14 @@ export function handle<T>(name: string, schema: v.GenericSchema<unknown, T>, tak
   };
 }
 
-/** Passes a file's objects to their handlers. Returns false for a file with nothing in it but white space. */
+/** A handler for each kind of the table. */
+export function handleKinds(take: <Name extends KindName>(name: Name, object: ObjectOf<Name>) => void): Handler[] {
+  return KIND_NAMES.map(<Name extends KindName>(name: Name) =>
+    handle(`${KINDS[name].group}/${KINDS[name].kind}`, SCHEMAS[name], (object) => take(name, object)),
+  );
+}
+
+/** Passes a file's objects each to the first handler of its kind. Returns false for a blank file. */
 export function readManifest(file: string, bytes: Uint8Array, handlers: readonly Handler[]): boolean {
   try {
     const text = textOf(bytes);

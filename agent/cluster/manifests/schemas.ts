@@ -1,9 +1,10 @@
-// The fields that poolport reads, checked as the API server would have. Other fields are dropped unseen.
+// The fields that poolport reads, checked as the API server would have. Other fields are ignored.
 // Each message is the fix: it follows "FIELD is VALUE; ".
 import { isIP } from 'node:net';
 import * as v from 'valibot';
 import { canonicalAddress, canonicalCidr } from '../../model/addresses.ts';
 import { MAX_PORT } from '../../model/ports.ts';
+import type { KindName, ObjectOf } from '../kinds.ts';
 
 /** Helm and kubectl write null for what is unset. */
 export function maybe<Schema extends v.GenericSchema>(schema: Schema) {
@@ -27,9 +28,11 @@ const Mapping = v.custom<Record<string, unknown>>(isMapping, 'write "key: value"
 
 /** A near miss such as `nodeport` or `annotation` is refused, since dropping it would silently change a port. */
 export function fields<Entries extends v.ObjectEntries>(entries: Entries) {
-  const loosely = (key: string): string => key.toLowerCase().replace(/[-_]/g, '');
+  const normalize = (key: string): string => key.toLowerCase().replace(/[-_]/g, '');
   const spellings = new Map(
-    Object.keys(entries).flatMap((key) => [loosely(key), loosely(key).replace(/s$/, '')].map((near) => [near, key])),
+    Object.keys(entries).flatMap((key) =>
+      [normalize(key), normalize(key).replace(/s$/, '')].map((near) => [near, key]),
+    ),
   );
   return v.pipe(
     Mapping,
@@ -37,7 +40,7 @@ export function fields<Entries extends v.ObjectEntries>(entries: Entries) {
       if (!dataset.typed) return;
       const input = dataset.value;
       for (const [key, value] of Object.entries(input)) {
-        const meant = Object.hasOwn(entries, key) ? undefined : spellings.get(loosely(key));
+        const meant = Object.hasOwn(entries, key) ? undefined : spellings.get(normalize(key));
         if (meant === undefined) continue;
         addIssue({ message: `write "${meant}"`, path: [{ type: 'object', origin: 'key', input, key, value }] });
       }
@@ -217,3 +220,10 @@ export const SliceSchema = v.variant(
   [sliceOf('IPv4', addressOf(4)), sliceOf('IPv6', addressOf(6)), sliceOf('FQDN', Text)],
   'write IPv4 or IPv6',
 );
+
+export const SCHEMAS: { readonly [Name in KindName]: v.GenericSchema<unknown, ObjectOf<Name>> } = {
+  services: ServiceSchema,
+  nodes: NodeSchema,
+  pods: PodSchema,
+  slices: SliceSchema,
+};

@@ -1,4 +1,4 @@
-// Tells when manifests have changed and look whole. Polling finds every change; inotify only makes it prompt.
+// Tells when manifests have changed and are no longer being written. Polling finds every change; inotify only makes it prompt.
 import { type BigIntStats, type FSWatcher, watch } from 'node:fs';
 import { join } from 'node:path';
 import { sleep, Wakeup } from '../../util/wait.ts';
@@ -7,9 +7,9 @@ import { type Listing, listManifests } from './files.ts';
 const POLL_MS = 1000;
 /** Lets the events of one save arrive together. */
 const GATHER_MS = 10;
-/** A file that is written in place can stop at any line and still parse, so it has to rest this long first. */
+/** A file that is written in place can stop at any line and still parse, so it must stay unchanged this long. */
 const SETTLE_MS = 1000;
-/** Files that never rest are read anyway. */
+/** Files that keep changing are read anyway. */
 const MAX_SETTLE_MS = 10_000;
 
 export class ManifestWatcher {
@@ -24,7 +24,7 @@ export class ManifestWatcher {
     this.#path = path;
   }
 
-  /** Lists the files once they are at rest. A rename or a swapped link is atomic, and needs no wait. */
+  /** Lists the files once they have stopped changing. A rename or a swapped link is atomic, and needs no wait. */
   async settled(signal: AbortSignal): Promise<Listing> {
     const deadline = performance.now() + MAX_SETTLE_MS;
     let listing = await this.#list();
@@ -40,7 +40,7 @@ export class ManifestWatcher {
     return listing;
   }
 
-  /** Whether what was read since `listing` belongs to one moment. */
+  /** False if a file changed while the files of `listing` were being read. */
   async stillCurrent(listing: Listing): Promise<boolean> {
     if (sameFiles(listing, await this.#list())) return true;
     this.#wakeup.notify();
