@@ -4,7 +4,6 @@ import { dirname, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { codeOf } from '../../util/errors.ts';
 import { Malformed, ManifestError } from './errors.ts';
-import { MAX_FILE_BYTES, MAX_FILES, MAX_FOLDER_DEPTH, MIB } from './limits.ts';
 
 export interface Listing {
   /** In the order in which they are read. Symbolic links are followed. */
@@ -13,6 +12,9 @@ export interface Listing {
   readonly folders: Map<string, BigIntStats>;
 }
 
+const MAX_FILE_MIB = 32;
+const MAX_FILES = 5000;
+const MAX_FOLDER_DEPTH = 8;
 const MANIFEST_NAME = /(?<!^kustomization)\.(ya?ml|json)$/i;
 
 /** The file itself, or the manifests in and below a folder. */
@@ -39,11 +41,11 @@ async function walk(folder: string, stats: BigIntStats, depth: number, listing: 
   // Hidden names are editors' drafts, and the folders behind a ConfigMap's links.
   for (const name of (await readdir(folder)).filter((name) => !name.startsWith('.')).sort()) {
     const path = join(folder, name);
-    const entry = await stat(path, { bigint: true }).catch((error) => {
+    const child = await stat(path, { bigint: true }).catch((error) => {
       if (codeOf(error) !== 'ENOENT') throw error;
     });
-    if (entry?.isDirectory() && name !== 'lost+found') await walk(path, entry, depth + 1, listing);
-    else if (entry?.isFile() && MANIFEST_NAME.test(name)) listing.files.set(path, entry);
+    if (child?.isDirectory() && name !== 'lost+found') await walk(path, child, depth + 1, listing);
+    else if (child?.isFile() && MANIFEST_NAME.test(name)) listing.files.set(path, child);
     if (listing.files.size + listing.folders.size > MAX_FILES) {
       throw new Malformed(`it holds more than ${MAX_FILES} manifests and folders`, 'name a smaller folder');
     }
@@ -57,7 +59,7 @@ export async function readBytes(file: string, stream: Readable = createReadStrea
   try {
     for await (const chunk of stream) {
       size += chunk.length;
-      if (size > MAX_FILE_BYTES) throw new Malformed(`it is larger than ${MAX_FILE_BYTES / MIB} MiB`, 'split it');
+      if (size > MAX_FILE_MIB << 20) throw new Malformed(`it is larger than ${MAX_FILE_MIB} MiB`, 'split it');
       chunks.push(chunk);
     }
   } catch (error) {

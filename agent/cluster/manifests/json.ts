@@ -1,8 +1,7 @@
 // JSON does not go through the YAML parser, which is far slower and needs far more memory.
 import { createScanner, printParseErrorCode, visit } from 'jsonc-parser';
 import { lineAt, Malformed } from './errors.ts';
-import { MAX_NESTING, MAX_YAML_DOCUMENT } from './limits.ts';
-import { type ParsedDocument, type Path, tooDeep } from './yaml.ts';
+import { MAX_NESTING, MAX_YAML_DOCUMENT, type ParsedDocument, type Path, tooDeep } from './yaml.ts';
 
 /** One JSON value, or several in a row as jq prints them. Missing when the text may be YAML. */
 export function jsonDocuments(text: string): ParsedDocument[] | undefined {

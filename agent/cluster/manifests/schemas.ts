@@ -49,10 +49,6 @@ export function fields<Entries extends v.ObjectEntries>(entries: Entries) {
   );
 }
 
-function oneOf<const Options extends string[]>(...options: Options) {
-  return v.picklist(options, `write one of: ${options.join(', ')}`);
-}
-
 /** The API server reads "" as unset too. */
 function maybeOneOf<const Options extends string[]>(...options: Options) {
   return maybe(v.picklist([...options, ''], `write one of: ${options.join(', ')}`));
@@ -104,7 +100,7 @@ export const ServiceSchema = fields({
     fields({
       type: maybeOneOf('ClusterIP', 'NodePort', 'LoadBalancer', 'ExternalName'),
       ports: list(fields({ name: maybe(Text), protocol: Protocol, port: Port, nodePort: OptionalPort })),
-      ipFamilies: list(oneOf('IPv4', 'IPv6')),
+      ipFamilies: list(v.picklist(['IPv4', 'IPv6'], 'write IPv4 or IPv6')),
       externalIPs: list(Address),
       externalTrafficPolicy: maybeOneOf('Cluster', 'Local'),
       healthCheckNodePort: OptionalPort,

@@ -3,7 +3,7 @@ import { keyOf, type Node, poolOf } from '../../model/objects.ts';
 import type { Needs } from '../../model/resources.ts';
 import { messageOf } from '../../util/errors.ts';
 import { LogOnce } from '../../util/log-once.ts';
-import { KINDS, type KindName, type ObjectOf, type RecordOf, STORED_KINDS, type StoredKind } from '../kinds.ts';
+import { KINDS, type KindName, type ObjectOf, type RecordOf, STORED_KINDS } from '../kinds.ts';
 import { nameOf } from '../slim.ts';
 import type { Source, SourceContext } from '../source.ts';
 import { Malformed, ManifestError } from './errors.ts';

@@ -12,12 +12,18 @@ import {
   Lexer,
   Parser,
   type ScalarTag,
-  type YAMLError,
 } from 'yaml';
 import { messageOf } from '../../util/errors.ts';
 import { quote } from '../../util/text.ts';
 import { lineAt, Malformed } from './errors.ts';
-import { MAX_ALIASED_VALUES, MAX_ALIASES, MAX_NESTING, MAX_YAML_DOCUMENT, MAX_YAML_TOKENS, MIB } from './limits.ts';
+
+/** The parser holds a document's whole syntax tree, which is far larger than its text. */
+export const MAX_YAML_DOCUMENT = 4 << 20;
+const MAX_YAML_TOKENS = 1_000_000;
+/** The deepest CustomResourceDefinitions need about a third of this. */
+export const MAX_NESTING = 100;
+const MAX_ALIASES = 1000;
+const MAX_ALIASED_VALUES = 100_000;
 
 export type Path = readonly (string | number)[];
 
@@ -46,7 +52,7 @@ export function* yamlDocuments(text: string): Generator<ParsedDocument> {
   });
   for (const document of composer.compose(tokensOf(text))) {
     const [error] = document.errors;
-    if (error !== undefined) throw syntaxError(error, text);
+    if (error !== undefined) throw syntaxError(error.message, error.pos[0], text);
     checkAliases(document, text);
     checkSeparators(document, text);
     const lineOf = (path: Path): number => lineAt(text, offsetOf(document, path));
@@ -78,7 +84,7 @@ function* tokensOf(text: string): Generator<CST.Token> {
   let lexemes = 0;
   for (const lexeme of new Lexer().lex(text)) {
     for (const token of parser.next(lexeme)) {
-      if (token.type === 'error') throw syntaxError({ message: token.message, pos: [token.offset] }, text);
+      if (token.type === 'error') throw syntaxError(token.message, token.offset, text);
       if (token.type === 'document') lexemes = 0;
       yield token;
     }
@@ -98,7 +104,7 @@ function checkDocumentSizes(text: string): void {
 }
 
 function tooLarge(text: string, offset: number): Malformed {
-  const cause = `this YAML document has over ${MAX_YAML_DOCUMENT / MIB} MiB or ${MAX_YAML_TOKENS} tokens`;
+  const cause = `this YAML document has over ${MAX_YAML_DOCUMENT >> 20} MiB or ${MAX_YAML_TOKENS} tokens`;
   return new Malformed(cause, 'split it, or save it as strict JSON (kubectl get -o json)', lineAt(text, offset));
 }
 
@@ -107,13 +113,7 @@ export function tooDeep(text: string, offset: number): Malformed {
   return new Malformed(cause, 'look for brackets that are never closed', lineAt(text, offset));
 }
 
-interface SyntaxFault {
-  readonly code?: YAMLError['code'];
-  readonly message: string;
-  readonly pos: readonly [number, ...number[]];
-}
-
-function syntaxError({ code, message, pos: [offset] }: SyntaxFault, text: string): Malformed {
+function syntaxError(message: string, offset: number, text: string): Malformed {
   const line = lineAt(text, offset);
   const start = text.lastIndexOf('\n', offset - 1) + 1;
   const [source = ''] = text.slice(start, start + 500).split('\n');
@@ -121,7 +121,7 @@ function syntaxError({ code, message, pos: [offset] }: SyntaxFault, text: string
   if (source.startsWith('```')) return new Malformed('this line is a Markdown fence', 'delete it', line);
   if (/^\s*\/[/*]/.test(source)) return new Malformed('JSON and YAML have no such comments', 'delete it', line);
   if (source.includes('\u00a0')) return new Malformed('this line has a no-break space', 'type a plain one', line);
-  if (code === 'TAB_AS_INDENT') return new Malformed('a tab indents this line', 'indent with spaces', line);
+  if (/^ *\t/.test(source)) return new Malformed('a tab indents this line', 'indent with spaces', line);
   if (/:\s+\*(\s|,|$)/.test(source)) return new Malformed('a bare * starts an alias', 'put the value in quotes', line);
   const fix = 'check the indentation, quotes and brackets here and on the line above, and that the file is whole';
   return new Malformed(`invalid YAML or JSON (${message.slice(0, 120)})`, fix, line);
