@@ -1,28 +1,29 @@
 // Agents read only Services. A Gateway whose Service is not there yet is planned as the Service it will get.
 import type { V1ServicePort } from '@kubernetes/client-node';
 import { slimService } from '../cluster/slim.ts';
-import { ANNOTATIONS, type Service } from '../model/objects.ts';
+import type { Diagnostic } from '../model/diagnostics.ts';
+import { ANNOTATIONS, describeOwner, type ObjectRef, type Service } from '../model/objects.ts';
 import { type PortRequest, parseRequests } from '../policy/annotations/requests.ts';
-import type { Findings } from './findings.ts';
-import { describe, type Inventory } from './inventory.ts';
+import { error, warning } from './diagnostics.ts';
+import { type Inventory, listed } from './inventory.ts';
 import type { Gateway } from './schemas.ts';
 
 interface Holder {
-  readonly label: string;
+  readonly ref: ObjectRef;
   readonly gateway: string;
 }
 
-/** The Services to come, each with its Gateway's label. */
-export function gatewayServices(inventory: Inventory, findings: Findings): Map<Service, string> {
+export function gatewayServices(inventory: Inventory): { services: Service[]; diagnostics: Diagnostic[] } {
   const holders = new Map<number, Holder>();
-  for (const listed of inventory.services.values()) {
-    for (const port of nodePortsOf(listed.service)) holders.set(port, listed);
+  for (const holder of inventory.services.values()) {
+    for (const port of nodePortsOf(holder.service)) holders.set(port, holder);
   }
   const served = new Set([...inventory.services.values()].map(({ gateway }) => gateway));
-  const services = new Map<Service, string>();
+  const services: Service[] = [];
+  const diagnostics: Diagnostic[] = [];
 
   for (const [key, gateway] of inventory.gateways) {
-    const { label } = describe('Gateway', gateway.metadata);
+    const { ref } = listed('Gateway', gateway.metadata);
     const service = serviceFor(gateway);
     if (service === undefined) continue;
     // STUNner makes these the Service's real NodePorts, which the API server hands out once for the whole cluster.
@@ -31,18 +32,18 @@ export function gatewayServices(inventory: Inventory, findings: Findings): Map<S
       : [];
     let refused = false;
     for (const request of asked) {
-      const holder = holders.get(request.port) ?? { label, gateway: key };
+      const holder = holders.get(request.port) ?? { ref, gateway: key };
       holders.set(request.port, holder);
       if (holder.gateway === key) continue;
-      findings.add('error', 'node_port_taken', label, describeTaken(request, holder));
+      diagnostics.push(portTaken(ref, request, holder));
       refused = true;
     }
     if (served.has(key) || refused) continue;
-    warnOfOwnAnnotations(gateway, label, findings);
+    if (!isStunner(gateway)) diagnostics.push(...ownAnnotations(gateway, ref));
     const ports = service.ports.map((port) => ({ ...port, nodePort: asked.find(({ to }) => to === port)?.port }));
-    services.set({ ...service, ports }, label);
+    services.push({ ...service, ports });
   }
-  return services;
+  return { services, diagnostics };
 }
 
 export function nodePortsOf(service: Service | undefined): Set<number> {
@@ -50,11 +51,10 @@ export function nodePortsOf(service: Service | undefined): Set<number> {
   return new Set(ports.filter((port) => port !== undefined));
 }
 
-function describeTaken({ port, to }: PortRequest, holder: Holder): string {
-  return (
-    `${ANNOTATIONS.stunnerPorts} asks for NodePort ${port}, which ${holder.label} holds, so the API server will refuse this Gateway's Service; ` +
-    `write "${ANNOTATIONS.ports}: ${to.name}=${port}" instead and keep the two in different pools, or choose another port`
-  );
+function portTaken(gateway: ObjectRef, { port, to }: PortRequest, holder: Holder): Diagnostic {
+  const cause = `${ANNOTATIONS.stunnerPorts} asks for NodePort ${port}, which ${describeOwner(holder.ref)} holds, so the API server will refuse this Gateway's Service`;
+  const fix = `write "${ANNOTATIONS.ports}: ${to.name}=${port}" instead and keep the two in different pools, or choose another port`;
+  return error('node_port_taken', gateway, cause, fix);
 }
 
 function isStunner({ metadata, spec }: Gateway): boolean {
@@ -65,12 +65,10 @@ function isStunner({ metadata, spec }: Gateway): boolean {
   );
 }
 
-function warnOfOwnAnnotations(gateway: Gateway, label: string, findings: Findings): void {
-  if (isStunner(gateway)) return;
-  for (const key of Object.values(ANNOTATIONS)) {
-    if (gateway.metadata.annotations?.[key] === undefined) continue;
-    const message = `${key}: not every controller copies a Gateway's own annotations to its Service; move it to spec.infrastructure.annotations`;
-    findings.add('warning', 'misplaced_annotation', label, message);
+function* ownAnnotations({ metadata }: Gateway, ref: ObjectRef): Generator<Diagnostic> {
+  for (const key of Object.values(ANNOTATIONS).filter((key) => metadata.annotations?.[key] !== undefined)) {
+    const cause = `${key}: not every controller copies a Gateway's own annotations to its Service`;
+    yield warning('misplaced_annotation', ref, cause, 'move it to spec.infrastructure.annotations');
   }
 }
 

@@ -1,18 +1,27 @@
-import type { V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { KindName, ObjectOf } from '../cluster/kinds.ts';
 import { UNDATED } from '../cluster/manifests/schemas.ts';
 import { nameOf, slimNode, slimPod, slimService, slimSlice } from '../cluster/slim.ts';
-import { type EndpointSlice, keyOf, type Node, type Service } from '../model/objects.ts';
-import { type PodClaims, podClaims } from '../policy/claims.ts';
+import type { Diagnostic } from '../model/diagnostics.ts';
+import {
+  describeOwner,
+  type EndpointSlice,
+  keyOf,
+  type Node,
+  type ObjectRef,
+  type Pod,
+  type Service,
+} from '../model/objects.ts';
 import type { Gateway, NodePool, Workload } from './schemas.ts';
 
 /** What slim records leave out, and a person would still like to hear about. */
-export interface Described {
-  /** Such as `Service default/web`. Pods of one controller share a label. */
-  readonly label: string;
+export interface Listed {
+  /** How the object is shown. Pods of one controller share a name. */
+  readonly ref: ObjectRef;
   readonly annotations: readonly string[];
 }
 
-export interface ListedService extends Described {
+export interface ListedService extends Listed {
   readonly type: string;
   /** Missing for the types that have no node ports. */
   readonly service: Service | undefined;
@@ -20,8 +29,8 @@ export interface ListedService extends Described {
   readonly gateway: string;
 }
 
-export interface ListedPod extends Described {
-  readonly claims: PodClaims;
+export interface ListedPod extends Listed {
+  readonly pod: Pod;
   /** Missing for a template, or a pod that is not scheduled. */
   readonly node: string | undefined;
 }
@@ -35,15 +44,64 @@ export class Inventory {
   readonly gateways = new Map<string, Gateway>();
   /** The labels that each NodePool gives its nodes. */
   readonly nodePools = new Map<string, Readonly<Record<string, string>>>();
-  readonly workloads = new Map<string, Described>();
+  readonly workloads = new Map<string, Listed>();
   /** What could not be read, and why. */
-  readonly gaps: string[] = [];
+  readonly unread: Diagnostic[] = [];
+  readonly #podRefs = new WeakMap<ObjectRef, ObjectRef>();
 
-  addService(object: V1Service): void {
+  readonly #adders: { [Name in KindName]: (object: ObjectOf<Name>) => void } = {
+    services: (service) => this.#addService(service),
+    nodes: (node) => this.nodes.set(nameOf(node.metadata).name, slimNode(node)),
+    pods: (pod) => {
+      const { generateName, name } = pod.metadata ?? {};
+      const shown = { ...pod.metadata, name: generateName ? `${generateName}*` : name };
+      this.#addPod(keyOf(nameOf(pod.metadata)), pod, listed('Pod', shown));
+    },
+    slices: (object) => {
+      const slice = slimSlice(object, '');
+      if (slice !== undefined) this.slices.set(keyOf(slice), slice);
+    },
+  };
+
+  add<Name extends KindName>(name: Name, object: ObjectOf<Name>): void {
+    this.#adders[name](object);
+  }
+
+  addWorkload({ kind, metadata, spec }: Workload): void {
+    const workload = listed(kind, metadata);
+    const key = describeOwner(workload.ref);
+    const template = { ...metadata, annotations: spec?.template?.metadata?.annotations };
+    this.workloads.set(key, workload);
+    this.#addPod(key, { metadata: template, spec: spec?.template?.spec }, listed(kind, template));
+  }
+
+  addGateway(gateway: Gateway): void {
+    this.gateways.set(keyOf(nameOf(gateway.metadata)), gateway);
+  }
+
+  addNodePool({ metadata, spec }: NodePool): void {
+    this.nodePools.set(metadata.name, spec?.labels ?? {});
+  }
+
+  serviceRecords(): Service[] {
+    return [...this.services.values()].flatMap(({ service }) => service ?? []);
+  }
+
+  /** The object that a person knows a record by. A Service that is not listed stands for a Gateway. */
+  refOf(record: ObjectRef): ObjectRef {
+    if (record.kind === 'Service' && !this.services.has(keyOf(record))) return { ...record, kind: 'Gateway' };
+    return this.#podRefs.get(record) ?? record;
+  }
+
+  labelOf(record: ObjectRef): string {
+    return describeOwner(this.refOf(record));
+  }
+
+  #addService(object: V1Service): void {
     const { namespace, name } = nameOf(object.metadata);
     const labels = object.metadata?.labels ?? {};
     this.services.set(keyOf({ namespace, name }), {
-      ...describe('Service', object.metadata),
+      ...listed('Service', object.metadata),
       type: object.spec?.type || 'ClusterIP',
       service: asApplied(slimService(object), this.services.get(keyOf({ namespace, name }))?.service),
       gateway: keyOf({
@@ -56,41 +114,11 @@ export class Inventory {
     });
   }
 
-  addPod(object: V1Pod): void {
-    const { metadata } = object;
-    const name = metadata?.generateName ? `${metadata.generateName}*` : metadata?.name;
-    this.#addPod(keyOf(nameOf(metadata)), object, describe('Pod', { ...metadata, name }));
-  }
-
-  addWorkload({ kind, metadata, spec }: Workload): void {
-    const workload = describe(kind, metadata);
-    const template = { ...metadata, annotations: spec?.template?.metadata?.annotations };
-    this.workloads.set(workload.label, workload);
-    this.#addPod(workload.label, { metadata: template, spec: spec?.template?.spec }, describe(kind, template));
-  }
-
-  addNode(object: V1Node): void {
-    const node = slimNode(object);
-    this.nodes.set(node.name, node);
-  }
-
-  addSlice(object: V1EndpointSlice): void {
-    const slice = slimSlice(object, '');
-    if (slice !== undefined) this.slices.set(keyOf(slice), slice);
-  }
-
-  addGateway(gateway: Gateway): void {
-    this.gateways.set(keyOf(nameOf(gateway.metadata)), gateway);
-  }
-
-  addNodePool({ metadata, spec }: NodePool): void {
-    this.nodePools.set(metadata.name, spec?.labels ?? {});
-  }
-
-  #addPod(key: string, object: V1Pod, described: Described): void {
+  #addPod(key: string, object: V1Pod, shown: Listed): void {
     const pod = slimPod(object);
-    if (pod !== undefined && (described.annotations.length > 0 || pod.ports.some(({ hostPort }) => hostPort))) {
-      this.pods.set(key, { ...described, claims: podClaims(pod), node: object.spec?.nodeName || undefined });
+    if (pod !== undefined && (shown.annotations.length > 0 || pod.ports.some(({ hostPort }) => hostPort))) {
+      this.pods.set(key, { ...shown, pod, node: object.spec?.nodeName || undefined });
+      this.#podRefs.set(pod, shown.ref);
     } else this.pods.delete(key);
   }
 }
@@ -107,9 +135,9 @@ function asApplied(service: Service | undefined, earlier: Service | undefined): 
 
 const OUR_DOMAINS = /poolport|openyurt|l7mp/i;
 
-export function describe(kind: string, metadata: V1ObjectMeta | undefined): Described {
+export function listed(kind: string, metadata: V1ObjectMeta | undefined): Listed {
   return {
-    label: `${kind} ${keyOf(nameOf(metadata))}`,
+    ref: { kind, ...nameOf(metadata), uid: '' },
     annotations: Object.keys(metadata?.annotations ?? {}).filter((key) => OUR_DOMAINS.test(key)),
   };
 }

@@ -1,8 +1,9 @@
 // Fills an inventory from files or from the API server.
-import type { V1APIGroup, V1EndpointSlice, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { V1APIGroup } from '@kubernetes/client-node';
 import * as v from 'valibot';
 import { ApiClient, hasStatus, type Query } from '../cluster/api/client.ts';
 import { describeFailure, locate } from '../cluster/api/locate.ts';
+import { KIND_NAMES, KINDS, type KindName, type ObjectOf, pathOf } from '../cluster/kinds.ts';
 import { ManifestError } from '../cluster/manifests/errors.ts';
 import { listManifests, readBytes } from '../cluster/manifests/files.ts';
 import { describeIssue, handle, readManifest } from '../cluster/manifests/reader.ts';
@@ -10,6 +11,7 @@ import { NodeSchema, PodSchema, ServiceSchema, SliceSchema } from '../cluster/ma
 import type { ApiLocation } from '../model/settings.ts';
 import { Fatal } from '../util/errors.ts';
 import { printable } from '../util/text.ts';
+import { warning } from './diagnostics.ts';
 import { Inventory } from './inventory.ts';
 import { GatewaySchema, NodePoolSchema, WORKLOADS, WorkloadSchema } from './schemas.ts';
 
@@ -25,10 +27,10 @@ export function load(options: InputOptions, onlyNode?: string): Promise<Inventor
 async function fromFiles(paths: readonly string[]): Promise<Inventory> {
   const inventory = new Inventory();
   const handlers = [
-    handle('Service', ServiceSchema, (service) => inventory.addService(service)),
-    handle('Pod', PodSchema, (pod) => inventory.addPod(pod)),
-    handle('Node', NodeSchema, (node) => inventory.addNode(node)),
-    handle('discovery.k8s.io/EndpointSlice', SliceSchema, (slice) => inventory.addSlice(slice)),
+    handle('Service', ServiceSchema, (service) => inventory.add('services', service)),
+    handle('Pod', PodSchema, (pod) => inventory.add('pods', pod)),
+    handle('Node', NodeSchema, (node) => inventory.add('nodes', node)),
+    handle('discovery.k8s.io/EndpointSlice', SliceSchema, (slice) => inventory.add('slices', slice)),
     handle('gateway.networking.k8s.io/Gateway', GatewaySchema, (gateway) => inventory.addGateway(gateway)),
     handle('apps.openyurt.io/NodePool', NodePoolSchema, (pool) => inventory.addNodePool(pool)),
     ...WORKLOADS.map((kind) => handle(kind, WorkloadSchema, (workload) => inventory.addWorkload(workload))),
@@ -54,61 +56,45 @@ async function* contentsOf(path: string): AsyncGenerator<[file: string, bytes: B
 async function fromCluster(options: ApiLocation, onlyNode: string | undefined): Promise<Inventory> {
   const client = await ApiClient.connect(locate(options, ', or read files with -f'));
   const inventory = new Inventory();
-  const each = async <T>(path: string, take: (object: T) => void, query?: Query): Promise<void> => {
-    for await (const { items } of client.pages<T>(path, { query })) for (const object of items) take(object);
+  const leftOut = (cause: string): unknown => inventory.unread.push(warning('unread', undefined, cause));
+  const failed = (plural: string, error: unknown): void => {
+    const required = plural === KINDS.nodes.plural || plural === KINDS.services.plural;
+    if (required || !hasStatus(error, 403, 404)) throw new Fatal(describeFailure(error, client, plural));
+    if (hasStatus(error, 403)) leftOut(`${plural} are left out, since you may not list them`);
   };
-  const custom = async <T>(
+  const list = async <Name extends KindName>(name: Name, query?: Query): Promise<void> => {
+    try {
+      for await (const { items } of client.pages<ObjectOf<Name>>(pathOf(KINDS[name]), { query }))
+        for (const object of items) inventory.add(name, object);
+    } catch (error) {
+      failed(KINDS[name].plural, error);
+    }
+  };
+  const listForeign = async <T>(
     group: string,
     plural: string,
     schema: v.GenericSchema<unknown, T>,
     take: (object: T) => void,
-  ) => {
-    const { preferredVersion } = await client.json<V1APIGroup>(`/apis/${group}`);
-    await each(`/apis/${preferredVersion?.groupVersion}/${plural}`, (object) => {
-      const result = v.safeParse(schema, object, { abortEarly: true });
-      if (result.success) take(result.output);
-      else inventory.gaps.push(`one of the ${plural} is left out, since its ${describeIssue(result.issues[0])}`);
-    });
+  ): Promise<void> => {
+    try {
+      const { preferredVersion } = await client.json<V1APIGroup>(`/apis/${group}`);
+      for await (const { items } of client.pages(`/apis/${preferredVersion?.groupVersion}/${plural}`, {})) {
+        for (const result of items.map((object) => v.safeParse(schema, object, { abortEarly: true }))) {
+          if (result.success) take(result.output);
+          else leftOut(`one of the ${plural} is left out, since its ${describeIssue(result.issues[0])}`);
+        }
+      }
+    } catch (error) {
+      failed(plural, error);
+    }
   };
-  const required = (resource: string, reading: Promise<void>): Promise<void> =>
-    reading.catch((error) => {
-      throw new Fatal(describeFailure(error, client, resource));
-    });
-  const optional = (resource: string, reading: Promise<void>): Promise<void> =>
-    required(
-      resource,
-      reading.catch((error) => {
-        if (hasStatus(error, 403)) inventory.gaps.push(`${resource} are left out, since you may not list them`);
-        else if (!hasStatus(error, 404)) throw error;
-      }),
-    );
 
-  await required(
-    'nodes',
-    each<V1Node>('/api/v1/nodes', (node) => inventory.addNode(node)),
-  );
-  const pods = { fieldSelector: onlyNode && inventory.nodes.has(onlyNode) ? `spec.nodeName=${onlyNode}` : undefined };
+  await list('nodes');
+  const onNode = onlyNode && inventory.nodes.has(onlyNode) ? { fieldSelector: `spec.nodeName=${onlyNode}` } : {};
   await Promise.all([
-    required(
-      'services',
-      each<V1Service>('/api/v1/services', (service) => inventory.addService(service)),
-    ),
-    optional(
-      'pods',
-      each<V1Pod>('/api/v1/pods', (pod) => inventory.addPod(pod), pods),
-    ),
-    optional(
-      'endpointslices',
-      each<V1EndpointSlice>('/apis/discovery.k8s.io/v1/endpointslices', (slice) => inventory.addSlice(slice)),
-    ),
-    optional(
-      'gateways',
-      custom('gateway.networking.k8s.io', 'gateways', GatewaySchema, (gateway) => inventory.addGateway(gateway)),
-    ),
-    optional(
-      'nodepools',
-      custom('apps.openyurt.io', 'nodepools', NodePoolSchema, (pool) => inventory.addNodePool(pool)),
-    ),
+    ...KIND_NAMES.filter((name) => name !== 'nodes').map((name) => list(name, name === 'pods' ? onNode : {})),
+    listForeign('gateway.networking.k8s.io', 'gateways', GatewaySchema, (gateway) => inventory.addGateway(gateway)),
+    listForeign('apps.openyurt.io', 'nodepools', NodePoolSchema, (pool) => inventory.addNodePool(pool)),
   ]);
   return inventory;
 }

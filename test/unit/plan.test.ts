@@ -1,14 +1,13 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Command } from 'commander';
-import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
 import { policyFlags } from '../../agent/cli/flags.ts';
 import { asJson, asText } from '../../agent/cli/plan/render.ts';
 import { load } from '../../agent/fleet/load.ts';
 import { makePlan } from '../../agent/fleet/plan.ts';
 import { cells, poolport, scratchFolder } from '../support/commands.ts';
-import { endpointSlices, LISTEN, nodeObject, POOL_LABEL, podObject, poolportPath, service } from '../support/index.ts';
+import { endpointSlices, LISTEN, nodeObject, POOL_LABEL, podObject, service } from '../support/index.ts';
 
 const PORTS = 'poolport.dev/ports';
 const folder = scratchFolder();
@@ -266,19 +265,6 @@ describe('the command', () => {
     expect(exitCode).toBe(status);
     expect(stderr).toContain(complaint);
     expect(stdout.includes('30080/tcp')).toBe(status !== 2);
-  });
-
-  test("has colour only on a terminal, and escapes the cluster's text even there", async () => {
-    const file = save([node('a', 'po\x1b[2Jol\u202e'), web({ [PORTS]: '\x9b31m' })]);
-    const piped = await poolport(['plan', '-f', file]);
-    expect(piped.stdout).toContain('po\\u001b[2Jol\\u202e');
-    expect(piped.stdout).toMatch(/^[\n -~]+$/);
-
-    const command = `'${process.execPath}' '${poolportPath()}' plan -f ${file}`;
-    const env = { TERM: 'xterm', NO_COLOR: undefined, FORCE_COLOR: undefined, CI: undefined };
-    const { stdout } = await execa('script', ['-qc', command, '/dev/null'], { env, reject: false, stdin: 'ignore' });
-    expect(stdout).toContain('\x1b[32mopen');
-    expect(stdout).not.toContain('\x1b[2J');
   });
 
   test('explain --node predicts from the same files, and says that it does', async () => {

@@ -1,14 +1,14 @@
 import type { InputOptions } from '../../fleet/load.ts';
+import { CLAIM_NAMES } from '../../model/claim-names.ts';
 import { contains, formatSpan } from '../../model/ports.ts';
 import type { PolicySettings } from '../../model/settings.ts';
 import type { ClaimView, Status } from '../../model/status.ts';
 import { Fatal } from '../../util/errors.ts';
 import { some } from '../../util/text.ts';
 import { askAgent } from '../ask-agent.ts';
-import { CLAIM_NAMES } from '../claim-names.ts';
 import { ageOf, columns, json, keyword, line, type Piece, paragraphs, print } from '../terminal.ts';
 import { CLOSED_MEANINGS, MODE_MEANINGS, portOf } from '../wording.ts';
-import { type Explanation, explanations, type NodeView, type Question } from './explanation.ts';
+import { type Explanation, explanations, type NodeState, type Question } from './explanation.ts';
 
 export interface ExplainOptions extends InputOptions, PolicySettings {
   readonly output: 'text' | 'json';
@@ -24,8 +24,14 @@ const PREDICTION = [
 export async function explain(question: Question, options: ExplainOptions): Promise<void> {
   if (options.node !== undefined) {
     // The YAML parser and the API client stay out of the agent's pod unless they are needed.
-    const [view, gaps] = await (await import('./predict.ts')).predict(options.node, options);
-    return report(question, view, undefined, [...PREDICTION, ...gaps.map((gap) => line(`The ${gap}.`))], options);
+    const [view, unread] = await (await import('./predict.ts')).predict(options.node, options);
+    return report(
+      question,
+      view,
+      undefined,
+      [...PREDICTION, ...unread.map(({ cause }) => line(`The ${cause}.`))],
+      options,
+    );
   }
   if (options.filename) throw new Fatal('files give a prediction for one node; name it with --node', 2);
   const status = await askAgent(options.stateDir);
@@ -38,7 +44,7 @@ export async function explain(question: Question, options: ExplainOptions): Prom
 
 function report(
   question: Question,
-  view: NodeView,
+  view: NodeState,
   live: Status | undefined,
   caveats: string[],
   { output }: ExplainOptions,
@@ -50,13 +56,13 @@ function report(
   else print(paragraphs(...ports.map((port) => [headline(port, view, live), ...chain(port, view, live)]), caveats));
 }
 
-function headline({ port, protocol, state }: Explanation, { node }: NodeView, live: Status | undefined): string {
+function headline({ port, protocol, state }: Explanation, { node }: NodeState, live: Status | undefined): string {
   const verb = live?.mode === 'enforce' || (state === 'unclaimed' && live) ? 'is' : 'would be';
   const word = state === 'guarded' ? keyword('closed', 'closed by the guard') : keyword(state);
   return line(live ? '' : 'Prediction: ', `${port}/${protocol} ${verb} `, word, ` on ${node}`);
 }
 
-function chain(explanation: Explanation, view: NodeView, live: Status | undefined): string[] {
+function chain(explanation: Explanation, view: NodeState, live: Status | undefined): string[] {
   const { state, decisions, closedClaims, refusals, problems } = explanation;
   const steps: Piece[][] = [['Pool', view.pool ?? 'none']];
   if (live && live.mode !== 'enforce') steps.push(['Mode', keyword('warning', MODE_MEANINGS[live.mode])]);
@@ -80,10 +86,10 @@ function chain(explanation: Explanation, view: NodeView, live: Status | undefine
 }
 
 function describeClaim(claim: ClaimView): string {
-  return `${CLAIM_NAMES[claim.kind]} ${portOf(claim)} of ${claim.owner}`;
+  return `${CLAIM_NAMES[claim.kind].short} ${portOf(claim)} of ${claim.owner}`;
 }
 
-function describeGuard({ port, state }: Explanation, { guard: { range, active }, pool }: NodeView): string {
+function describeGuard({ port, state }: Explanation, { guard: { range, active }, pool }: NodeState): string {
   if (range === null) return 'off';
   if (!contains(range, port)) return `the port is outside ${formatSpan(range)}`;
   if (!active) return pool === null ? 'not active on a node in no pool' : 'not active now';

@@ -1,29 +1,25 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import { parsePort, parseProtocol } from '../../model/ports.ts';
 import { apiFlags, flag, policyFlags, stateDirFlag } from '../flags.ts';
-import { examples, filenameFlag, inGroup, outputFlag } from '../options.ts';
+import { defineCommand, filenameFlag, inGroup, outputFlag } from '../options.ts';
 import type { ExplainOptions } from './action.ts';
 import type { Question } from './explanation.ts';
 
 export function explainCommand(): Command {
-  const command = new Command('explain')
-    .description('tell why a port is closed, open or forwarded on this node, and since when')
-    .argument('<port[/protocol]>', 'without a protocol, every one that is claimed', parseQuestion);
-  const options = [
-    outputFlag('text', 'json'),
-    stateDirFlag(),
-    flag('--node <name>', "predict this node's answer from the cluster or from files, without asking an agent"),
-    ...inGroup('With --node:', [filenameFlag(), ...apiFlags(), ...policyFlags()]),
-  ];
-  for (const option of options) command.addOption(option);
-  return command
-    .addHelpText(
-      'after',
-      examples(
-        ["Ask a node's agent", 'kubectl -n poolport-system exec poolport-x7k2p -- poolport explain 30080/tcp'],
-        ['Predict from anywhere, even if the node is offline', 'poolport explain 443 --node edge-7'],
-      ),
-    )
+  return defineCommand('explain', {
+    description: 'tell why a port is closed, open or forwarded on this node, and since when',
+    options: [
+      outputFlag('text', 'json'),
+      stateDirFlag(),
+      flag('--node <name>', "predict this node's answer from the cluster or from files, without asking an agent"),
+      ...inGroup('With --node:', [filenameFlag(), ...apiFlags(), ...policyFlags()]),
+    ],
+    examples: {
+      "Ask a node's agent": 'kubectl -n poolport-system exec poolport-x7k2p -- poolport explain 30080/tcp',
+      'Predict from anywhere, even if the node is offline': 'poolport explain 443 --node edge-7',
+    },
+  })
+    .argument('<port[/protocol]>', 'without a protocol, every one that is claimed', parseQuestion)
     .action(async (question: Question, options: ExplainOptions) =>
       (await import('./action.ts')).explain(question, options),
     );

@@ -1,6 +1,6 @@
 // Picks, from all that a node decided, what bears on one port.
 import { contains, PROTOCOLS, type Protocol } from '../../model/ports.ts';
-import type { ClaimView, DecisionView, PortStatus, ProblemView, RefusalView, Status } from '../../model/status.ts';
+import type { ClaimView, DecisionView, NodeView, ProblemView, RefusalView, Status } from '../../model/status.ts';
 
 export interface Question {
   readonly port: number;
@@ -8,12 +8,9 @@ export interface Question {
 }
 
 /** An agent's `Status`, or as much of one as can be predicted. */
-export interface NodeView
-  extends Pick<Status, 'node' | 'pool' | 'guard' | 'shadowed' | 'withheld' | 'refusals' | 'problems'> {
-  readonly ports: readonly (DecisionView & Partial<PortStatus>)[];
-}
+export type NodeState = NodeView & Pick<Status, 'guard'>;
 
-/** One entry of `ports` in `explain -o json`. */
+/** One item of `ports` in `explain -o json`. */
 export interface Explanation {
   readonly port: number;
   readonly protocol: Protocol;
@@ -28,7 +25,7 @@ export interface Explanation {
   readonly problems: readonly ProblemView[];
 }
 
-export function explanations({ port, protocol }: Question, view: NodeView): Explanation[] {
+export function explanations({ port, protocol }: Question, view: NodeState): Explanation[] {
   if (protocol !== undefined) return [explanation(port, protocol, view)];
   const claimed = PROTOCOLS.map((protocol) => explanation(port, protocol, view)).filter(
     ({ decisions, closedClaims, refusals }) => decisions.length + closedClaims.length + refusals.length > 0,
@@ -36,7 +33,7 @@ export function explanations({ port, protocol }: Question, view: NodeView): Expl
   return claimed.length > 0 ? claimed : [explanation(port, 'tcp', view)];
 }
 
-function explanation(port: number, protocol: Protocol, view: NodeView): Explanation {
+function explanation(port: number, protocol: Protocol, view: NodeState): Explanation {
   const onPort = (claim: ClaimView): boolean => claim.protocol === protocol && contains(claim, port);
   const decisions = view.ports.filter(onPort);
   const closedClaims = [...view.shadowed, ...view.withheld].filter(onPort);

@@ -1,36 +1,32 @@
-import { Command, InvalidArgumentError } from 'commander';
-import type { Relabel } from '../../fleet/sites.ts';
+import { type Command, InvalidArgumentError } from 'commander';
+import type { Relabel } from '../../fleet/nodes.ts';
 import { apiFlags, flag, policyFlags, switchFlag } from '../flags.ts';
-import { examples, filenameFlag, inGroup, outputFlag } from '../options.ts';
+import { defineCommand, filenameFlag, inGroup, outputFlag } from '../options.ts';
 import type { PlanOptions } from './action.ts';
 
 export function planCommand(): Command {
-  const command = new Command('plan').description('show which port is open in which pool, with clashes and problems');
-  const options = [
-    filenameFlag(),
-    outputFlag('table', 'json'),
-    flag('--relabel <node=pool>', 'show what moving a node would open and close; repeatable').argParser(parseRelabel),
-    switchFlag('--strict', 'exit 1 on warnings too'),
-    ...apiFlags(),
-    ...inGroup('Set these as on the agents:', policyFlags()),
-  ];
-  for (const option of options) command.addOption(option);
-  return command
-    .addHelpText(
-      'after',
-      examples(
-        ['The live cluster', 'poolport plan'],
-        ['A chart, in CI', 'helm template ./chart | poolport plan -f - --strict'],
-        ['A change, on top of the cluster', 'kubectl get nodes,services -A -o json | poolport plan -f - -f web.yaml'],
-        ['Before moving a node', 'poolport plan --relabel edge-7=hangzhou'],
-      ),
-    )
-    .action(async (options: PlanOptions) => (await import('./action.ts')).plan(options));
+  return defineCommand('plan', {
+    description: 'show which port is open in which pool, with clashes and problems',
+    options: [
+      filenameFlag(),
+      outputFlag('table', 'json'),
+      flag('--relabel <node=pool>', 'show what moving a node would open and close; repeatable').argParser(parseRelabel),
+      switchFlag('--strict', 'exit 1 on warnings too'),
+      ...apiFlags(),
+      ...inGroup('Set these as on the agents:', policyFlags()),
+    ],
+    examples: {
+      'The live cluster': 'poolport plan',
+      'A chart, in CI': 'helm template ./chart | poolport plan -f - --strict',
+      'A change, on top of the cluster': 'kubectl get nodes,services -A -o json | poolport plan -f - -f web.yaml',
+      'Before moving a node': 'poolport plan --relabel edge-7=hangzhou',
+    },
+  }).action(async (options: PlanOptions) => (await import('./action.ts')).plan(options));
 }
 
 function parseRelabel(text: string, earlier: Relabel[] = []): Relabel[] {
-  const moves = text.split(',').map((entry) => {
-    const [, node, pool] = /^([^=\s]+)=([\w.-]{0,63})$/.exec(entry.trim()) ?? [];
+  const moves = text.split(',').map((move) => {
+    const [, node, pool] = /^([^=\s]+)=([\w.-]{0,63})$/.exec(move.trim()) ?? [];
     if (node === undefined) throw new InvalidArgumentError('Write NODE=POOL, or NODE= for no pool.');
     return { node, pool: pool || undefined };
   });

@@ -1,36 +1,37 @@
-import { ANSWERS, type Row } from '../../fleet/answers.ts';
-import { type Finding, SEVERITIES } from '../../fleet/findings.ts';
-import { alikePools, groupsFor, isMixed, type PoolGroup, total } from '../../fleet/groups.ts';
-import { answersIn, type Move, type Plan, type Pool } from '../../fleet/plan.ts';
-import { OTHER_POOLS } from '../../fleet/sites.ts';
+import { type DiagnosticView, SEVERITIES } from '../../fleet/diagnostics.ts';
+import { alikePools, groupsFor, isMixed, statesIn, total } from '../../fleet/groups.ts';
+import { OTHER_POOLS } from '../../fleet/nodes.ts';
+import type { Move, Plan, Pool } from '../../fleet/plan.ts';
+import { type Row, STATES } from '../../fleet/rows.ts';
+import { CLAIM_NAMES } from '../../model/claim-names.ts';
 import { formatPorts } from '../../model/ports.ts';
 import { count, some } from '../../util/text.ts';
-import { CLAIM_NAMES } from '../claim-names.ts';
 import { columns, json, keyword, line, type Piece, paragraphs, styled, table } from '../terminal.ts';
 
 /** With more groups of pools than this, columns give way to a list for each port. */
 const MAX_COLUMNS = 6;
 const CLAIM_HEADINGS = ['PORT', 'CLAIM', 'OWNER'];
 
-export function asJson({ rows, pools, moves, findings }: Plan): string {
+export function asJson({ rows, pools, moves, diagnostics }: Plan): string {
   return json({
     format: 1,
     pools: pools.map(({ name, nodes }) => ({ name, nodes })),
     ports: rows.map((row) => ({
       ...row,
-      answers: groupsFor(row, pools).map(({ pools, tally }) => {
-        const [answer, ...others] = answersIn(tally);
-        return { state: others.length > 0 ? 'mixed' : answer, pools: pools.map(({ name }) => name), nodes: tally };
+      answers: groupsFor(row, pools).map((pools) => {
+        const tally = total(row, pools);
+        const [state, ...others] = statesIn(tally);
+        return { state: others.length > 0 ? 'mixed' : state, pools: pools.map(({ name }) => name), nodes: tally };
       }),
     })),
     moves,
-    findings,
+    findings: diagnostics,
   });
 }
 
 export function asText(plan: Plan): string {
   const body = plan.moves.length > 0 ? plan.moves.map(moveLines) : portBlocks(plan);
-  return paragraphs(...body, plan.findings.flatMap(findingLines), [summary(plan)]);
+  return paragraphs(...body, plan.diagnostics.flatMap(diagnosticLines), [summary(plan)]);
 }
 
 function portBlocks(plan: Plan): string[][] {
@@ -38,7 +39,7 @@ function portBlocks(plan: Plan): string[][] {
   const groups = alikePools(plan);
   if (groups.length > MAX_COLUMNS) return [listByPort(plan)];
   const headings = groups.map((pools) => `${nameOf(pools[0]?.name)}${pools.length > 1 ? ` +${pools.length - 1}` : ''}`);
-  const rows = plan.rows.map((row) => [...claimCells(row), ...groups.map((pools) => answerCell(row, pools))]);
+  const rows = plan.rows.map((row) => [...claimCells(row), ...groups.map((pools) => stateCell(row, pools))]);
   const legend = groups.flatMap((pools, index) => {
     const names = pools.map(({ name }) => nameOf(name));
     return pools.length > 1 ? [[`${headings[index]}:`, some(names, 8)]] : [];
@@ -51,13 +52,14 @@ function portBlocks(plan: Plan): string[][] {
 
 function listByPort({ rows, pools }: Plan): string[] {
   const lines = rows.flatMap((row) => {
-    const groups = groupsFor(row, pools).sort((a, b) => a.pools.length - b.pools.length || rankOf(a) - rankOf(b));
-    const complete = groups.reduce((sum, group) => sum + group.pools.length, 0) === pools.length;
+    const rankOf = (group: Pool[]): number => STATES.findIndex((state) => group[0]?.tallies.get(row)?.[state]);
+    const groups = groupsFor(row, pools).sort((a, b) => a.length - b.length || rankOf(a) - rankOf(b));
+    const complete = groups.flat().length === pools.length;
     return groups.map((group, index) => {
-      const names = group.pools.map(({ name }) => nameOf(name));
+      const names = group.map(({ name }) => nameOf(name));
       const isRest = complete && index === groups.length - 1 && names.length > 4;
-      const where = isRest ? describeRest(group.pools, index === 0) : some(names);
-      return [...(index === 0 ? claimCells(row) : ['', '', '']), answerCell(row, group.pools), where];
+      const where = isRest ? describeRest(group, index === 0) : some(names);
+      return [...(index === 0 ? claimCells(row) : ['', '', '']), stateCell(row, group), where];
     });
   });
   return table([...CLAIM_HEADINGS, 'STATE', 'POOLS'], lines);
@@ -68,25 +70,21 @@ function describeRest(pools: readonly Pool[], isAll: boolean): string {
   return [`${isAll ? 'all' : 'the other'} ${pools.length - unnamed.length}`, ...unnamed].join(', ');
 }
 
-function rankOf({ tally }: PoolGroup): number {
-  return ANSWERS.findIndex((answer) => tally[answer]);
-}
-
 function claimCells({ protocol, first, last, for: target, kind, owner }: Row): string[] {
   const port = first === null || last === null ? `auto:${target}/${protocol}` : formatPorts({ protocol, first, last });
-  return [port, CLAIM_NAMES[kind], owner];
+  return [port, CLAIM_NAMES[kind].short, owner];
 }
 
 /** `open`, or `open 2/5` when only two of five nodes say so. */
-function answerCell(row: Row, pools: readonly Pool[]): Piece {
+function stateCell(row: Row, pools: readonly Pool[]): Piece {
   const tally = total(row, pools);
-  const answers = answersIn(tally);
-  const [first] = answers;
+  const states = statesIn(tally);
+  const [first] = states;
   if (first === undefined) return '-';
   if (!pools.some((pool) => isMixed(pool, row))) return keyword(first);
   const nodes = pools.reduce((sum, pool) => sum + pool.nodes.length, 0);
-  const shown = answers.filter((answer) => answer !== 'closed' || answers.length === 1);
-  return keyword(first, shown.map((answer) => `${answer} ${tally[answer]}/${nodes}`).join(', '));
+  const shown = states.filter((state) => state !== 'closed' || states.length === 1);
+  return keyword(first, shown.map((state) => `${state} ${tally[state]}/${nodes}`).join(', '));
 }
 
 function moveLines({ node, from, to, changes }: Move): string[] {
@@ -100,7 +98,7 @@ function moveLines({ node, from, to, changes }: Move): string[] {
   return [line(`${move} changes:`), ...table([...CLAIM_HEADINGS, 'BEFORE', 'AFTER'], rows)];
 }
 
-function findingLines({ severity, object, message, pools }: Finding): string[] {
+function diagnosticLines({ severity, object, message, pools }: DiagnosticView): string[] {
   const indent = ' '.repeat('warning: '.length);
   const label = keyword(severity, `${severity}:`.padEnd(indent.length));
   const lines = object ? [line(label, styled('bold', object)), line(indent, message)] : [line(label, message)];
@@ -108,9 +106,9 @@ function findingLines({ severity, object, message, pools }: Finding): string[] {
   return lines;
 }
 
-function summary({ rows, pools, findings }: Plan): string {
+function summary({ rows, pools, diagnostics }: Plan): string {
   const found = SEVERITIES.flatMap((severity) => {
-    const amount = findings.filter((finding) => finding.severity === severity).length;
+    const amount = diagnostics.filter((diagnostic) => diagnostic.severity === severity).length;
     return amount > 0 ? count(amount, severity) : [];
   });
   const named = pools.filter(({ name }) => name !== null && name !== OTHER_POOLS).length;

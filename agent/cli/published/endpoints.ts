@@ -3,7 +3,7 @@ import { slimPod } from '../../cluster/slim.ts';
 import { contains, type Protocol, type Span } from '../../model/ports.ts';
 import { podClaims } from '../../policy/claims.ts';
 
-/** One entry of `published -o json`. */
+/** One item of `published -o json`. */
 export interface PublishedEndpoint {
   readonly namespace: string;
   readonly pod: string;
@@ -34,9 +34,9 @@ export function endpointsOf(object: V1Pod, { port: wanted, publishRange }: Filte
   const { publish, published } = podClaims(pod);
   return publish.flatMap(({ name, protocol, containerPort }) => {
     if (wanted !== undefined && wanted !== name && wanted !== `${containerPort}`) return [];
-    const entry = published.find((entry) => entry.protocol === protocol && entry.containerPort === containerPort);
-    if (entry?.hostIP !== hostIP || !contains(publishRange, entry.hostPort)) return [];
-    return [{ namespace, pod: pod.name, node, name, protocol, containerPort, hostIP, hostPort: entry.hostPort }];
+    const given = published.find((port) => port.protocol === protocol && port.containerPort === containerPort);
+    if (given?.hostIP !== hostIP || !contains(publishRange, given.hostPort)) return [];
+    return [{ namespace, pod: pod.name, node, name, protocol, containerPort, hostIP, hostPort: given.hostPort }];
   });
 }
 
