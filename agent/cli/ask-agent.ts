@@ -1,5 +1,6 @@
 import { get, type IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
+import { type Diagnostic, describeDiagnostic } from '../model/diagnostics.ts';
 import { STATUS_PATH, type Status, socketIn } from '../model/status.ts';
 import { codeOf, Fatal, messageOf } from '../util/errors.ts';
 
@@ -8,6 +9,12 @@ const TIMEOUT_MS = 20_000;
 
 /** Asks this node's agent, over the socket in its state directory. */
 export async function askAgent(stateDir: string): Promise<Status> {
+  const status = await tryAgent(stateDir);
+  if ('cause' in status) throw new Fatal(describeDiagnostic(status));
+  return status;
+}
+
+export async function tryAgent(stateDir: string): Promise<Status | Diagnostic> {
   const socketPath = socketIn(stateDir);
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   try {
@@ -18,20 +25,17 @@ export async function askAgent(stateDir: string): Promise<Status> {
     if (response.statusCode !== 200) throw new Error(`status ${response.statusCode}`);
     return JSON.parse(body);
   } catch (error) {
-    throw new Fatal(explainFailure(error, socketPath));
+    const [cause, fix] = explainFailure(error, socketPath);
+    return { severity: 'warning', code: 'no_agent', cause, fix };
   }
 }
 
-function explainFailure(error: unknown, socket: string): string {
-  switch (codeOf(error)) {
-    case 'ENOENT':
-    case 'ECONNREFUSED':
-      return `no agent is running on ${socket}; run this in the agent's pod (kubectl exec), or check --state-dir`;
-    case 'EACCES':
-      return `only the agent's user may open ${socket}; run this as root`;
-    case 'ABORT_ERR':
-      return `the agent on ${socket} did not answer within ${TIMEOUT_MS / 1000} s; read its log`;
-    default:
-      return `the agent on ${socket} gave no usable answer (${messageOf(error)}); read its log`;
-  }
+function explainFailure(error: unknown, socket: string): [cause: string, fix: string] {
+  const code = codeOf(error);
+  if (code === 'ENOENT' || code === 'ECONNREFUSED')
+    return [`no agent is running on ${socket}`, "run this in the agent's pod (kubectl exec), or check --state-dir"];
+  if (code === 'EACCES') return [`only the agent's user may open ${socket}`, 'run this as root'];
+  if (code === 'ABORT_ERR')
+    return [`the agent on ${socket} did not answer within ${TIMEOUT_MS / 1000} s`, 'read its log'];
+  return [`the agent on ${socket} gave no usable answer (${messageOf(error)})`, 'read its log'];
 }

@@ -1,13 +1,14 @@
 // libcni keeps one file per pod sandbox, and files from before a reboot stay until kubelet tears theirs down.
 // File times cannot tell the two apart, since these boxes may have no clock. A sandbox's host-side link
-// can: it does not survive a reboot. For an entry that names no link, we remember which files we have seen.
+// can: it does not survive a reboot. For a file that names no link, we remember which files we have seen.
 
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { addressesIn, isLoopback } from '../model/addresses.ts';
 import type { KnownCniFiles, Sandbox } from '../model/host.ts';
-import { linkNames } from './proc.ts';
+import { linkNames } from './links.ts';
+import { orNothing } from './proc.ts';
 
 const CacheFile = v.pipe(
   v.string(),
@@ -22,7 +23,7 @@ const CacheFile = v.pipe(
   }),
 );
 
-interface Entry {
+interface SandboxFile {
   readonly sandbox: Sandbox;
   readonly hostLinks: readonly string[];
 }
@@ -30,7 +31,7 @@ interface Entry {
 export class CniCache {
   readonly #directory: string;
   /** By file name, time and size. Missing for a file of no use. */
-  #entries = new Map<string, Entry | undefined>();
+  #files = new Map<string, SandboxFile | undefined>();
   #earlier: ReadonlySet<string>;
 
   /** With nothing remembered, whatever is there already could be from any boot. */
@@ -50,36 +51,34 @@ export class CniCache {
   /** The sandboxes made during this boot. */
   read(): Sandbox[] {
     this.#scan();
-    const links = this.#entries.size > 0 ? linkNames() : new Set<string>();
-    return [...this.#entries].flatMap(([id, entry]) => {
-      if (entry === undefined) return [];
+    const links = this.#files.size > 0 ? linkNames() : new Set<string>();
+    return [...this.#files].flatMap(([id, file]) => {
+      if (file === undefined) return [];
       const current =
-        entry.hostLinks.length > 0 ? entry.hostLinks.every((link) => links.has(link)) : !this.#earlier.has(id);
-      return current ? [entry.sandbox] : [];
+        file.hostLinks.length > 0 ? file.hostLinks.every((link) => links.has(link)) : !this.#earlier.has(id);
+      return current ? [file.sandbox] : [];
     });
   }
 
   #linkless(): string[] {
-    return [...this.#entries].filter(([, entry]) => entry?.hostLinks.length === 0).map(([id]) => id);
+    return [...this.#files].filter(([, file]) => file?.hostLinks.length === 0).map(([id]) => id);
   }
 
+  /** Files come and go, and may be half-written, while we look. */
   #scan(): void {
-    const entries = new Map<string, Entry | undefined>();
+    const files = new Map<string, SandboxFile | undefined>();
     for (const name of orNothing(() => readdirSync(this.#directory).sort()) ?? []) {
       const path = join(this.#directory, name);
       const stat = orNothing(() => statSync(path));
       if (!stat?.isFile()) continue;
       const id = `${name} ${stat.mtimeMs} ${stat.size}`;
-      entries.set(
-        id,
-        this.#entries.has(id) ? this.#entries.get(id) : orNothing(() => parseEntry(readFileSync(path, 'utf8'))),
-      );
+      files.set(id, this.#files.has(id) ? this.#files.get(id) : orNothing(() => parseFile(readFileSync(path, 'utf8'))));
     }
-    this.#entries = entries;
+    this.#files = files;
   }
 }
 
-function parseEntry(text: string): Entry | undefined {
+function parseFile(text: string): SandboxFile | undefined {
   const { ifName, cniArgs, result } = v.parse(CacheFile, text);
   const args = new Map(cniArgs);
   const [namespace, name] = [args.get('K8S_POD_NAMESPACE'), args.get('K8S_POD_NAME')];
@@ -92,13 +91,4 @@ function parseEntry(text: string): Entry | undefined {
     sandbox: { namespace, name, uid: args.get('K8S_POD_UID') ?? '', addresses },
     hostLinks: result.interfaces.filter(({ name, sandbox }) => !sandbox && name !== ifName).map(({ name }) => name),
   };
-}
-
-/** Files come and go, and are caught half-written, while we look. */
-function orNothing<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }

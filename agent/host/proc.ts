@@ -2,40 +2,25 @@
 import { readFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { endianness } from 'node:os';
-import { addressesIn } from '../model/addresses.ts';
 import { onePort, type Ports, type Protocol, portKey } from '../model/ports.ts';
-import { run } from '../util/exec.ts';
 
-const IPVS_LINK = 'kube-ipvs0';
 const TCP_LISTEN = '0A';
 
 export function bootId(): string {
   return readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
 }
 
-/** Unlike `os.networkInterfaces`, includes links that are down or have no address. */
-export function linkNames(): Set<string> {
-  const lines = readFileSync('/proc/net/dev', 'utf8').split('\n').slice(2);
-  return new Set(lines.map((line) => line.slice(0, line.lastIndexOf(':')).trim()));
+/** Missing where the kernel has no such file. */
+export function readProc(path: string): string | undefined {
+  return orNothing(() => readFileSync(`/proc/${path}`, 'utf8').trim());
 }
 
-export function hasIpvs(): boolean {
-  return linkNames().has(IPVS_LINK);
-}
-
-/** The Service addresses that IPVS made local. One that a real link has too is still the node's. */
-export async function ipvsAddresses(): Promise<string[]> {
-  const links: { ifname?: string; addr_info?: { local?: string }[] }[] = JSON.parse(await run('ip', ['-j', 'address']));
-  const on = (ipvs: boolean): string[] =>
-    addressesIn(
-      links
-        .filter(({ ifname }) => (ifname === IPVS_LINK) === ipvs)
-        .flatMap(({ addr_info = [] }) => addr_info.map(({ local }) => local)),
-    );
-  const own = new Set(on(false));
-  return on(true)
-    .filter((address) => !own.has(address))
-    .sort();
+export function orNothing<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
 }
 
 /** The ports that host processes listen on, apart from those bound to loopback only. */

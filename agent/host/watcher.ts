@@ -1,10 +1,13 @@
 import type { Logger } from 'pino';
 import type { HostFacts } from '../model/host.ts';
+import type { Clock } from '../util/clock.ts';
 import { messageOf } from '../util/errors.ts';
+import { run } from '../util/exec.ts';
 import { sameData } from '../util/same-data.ts';
 import { sleep } from '../util/wait.ts';
 import type { CniCache } from './cni-cache.ts';
-import { hasIpvs, hostListeners, ipvsAddresses } from './proc.ts';
+import { IPVS_LINK, linkNames, readAddresses } from './links.ts';
+import { hostListeners } from './proc.ts';
 
 const FAST_POLL_MS = 1000;
 const SLOW_POLL_MS = 10_000;
@@ -14,10 +17,12 @@ export class HostWatcher {
   readonly #cni: CniCache;
   readonly #log: Logger;
   readonly #changed: () => void;
+  readonly #exec: typeof run;
   #facts: HostFacts = { listeners: [], sandboxes: [], ipvsAddresses: undefined };
   #listenersMatter = false;
 
-  constructor(cni: CniCache, log: Logger, changed: () => void) {
+  constructor(cni: CniCache, log: Logger, changed: () => void, exec = run) {
+    this.#exec = exec;
     this.#cni = cni;
     this.#log = log;
     this.#changed = changed;
@@ -38,18 +43,21 @@ export class HostWatcher {
   }
 
   async readIpvs(): Promise<void> {
-    const known = this.#facts.ipvsAddresses;
-    const unreadable = (error: unknown): readonly string[] => {
-      if (known === undefined)
-        this.#log.warn(`cannot tell kube-ipvs0's addresses from the node's (${messageOf(error)}); install iproute2`);
-      return known ?? [];
-    };
-    this.#learn('ipvsAddresses', hasIpvs() ? await ipvsAddresses().catch(unreadable) : undefined);
+    try {
+      this.#learn(
+        'ipvsAddresses',
+        linkNames().has(IPVS_LINK) ? (await readAddresses(this.#exec)).ipvs.sort() : undefined,
+      );
+    } catch (error) {
+      if (this.#facts.ipvsAddresses !== undefined) return;
+      this.#log.warn(`cannot tell kube-ipvs0's addresses from the node's (${messageOf(error)}); install iproute2`);
+      this.#learn('ipvsAddresses', []);
+    }
   }
 
-  async run(signal: AbortSignal): Promise<void> {
+  async run(signal: AbortSignal, clock?: Clock): Promise<void> {
     for (let waited = FAST_POLL_MS; !signal.aborted; waited += FAST_POLL_MS) {
-      await sleep(FAST_POLL_MS, signal);
+      await sleep(FAST_POLL_MS, signal, clock);
       this.readSandboxes();
       if (waited % SLOW_POLL_MS !== 0) continue;
       await this.readIpvs();

@@ -1,6 +1,7 @@
 // What the agent tells `poolport status` and `poolport explain`, as JSON on its socket.
 
 import { join } from 'node:path';
+import { compareText } from '../util/text.ts';
 import type { Claim, Decision, Refusal } from './decisions.ts';
 import type { ObjectDiagnostic } from './diagnostics.ts';
 import { backendsOfPort, type Desired, formatBackend } from './enforced.ts';
@@ -41,10 +42,20 @@ export interface ProblemView extends Pick<ObjectDiagnostic, 'severity' | 'cause'
   readonly annotation: string;
 }
 
-export interface Status {
-  readonly version: string;
+/** What a node decided: the part of a `Status` that can also be predicted. */
+export interface NodeView<Port = DecisionView & Partial<PortStatus>> {
   readonly node: string;
   readonly pool: string | null;
+  readonly ports: readonly Port[];
+  /** See `Outcome`. */
+  readonly shadowed: readonly DecisionView[];
+  readonly withheld: readonly DecisionView[];
+  readonly refusals: readonly RefusalView[];
+  readonly problems: readonly ProblemView[];
+}
+
+export interface Status extends NodeView<PortStatus> {
+  readonly version: string;
   readonly mode: Mode;
   readonly ready: boolean;
   readonly offline: boolean;
@@ -56,12 +67,6 @@ export interface Status {
   readonly lastSync: string | null;
   /** Since the snapshot on disk was written. */
   readonly snapshotAgeSeconds: number | null;
-  readonly ports: readonly PortStatus[];
-  /** See `Outcome`. */
-  readonly shadowed: readonly DecisionView[];
-  readonly withheld: readonly DecisionView[];
-  readonly refusals: readonly RefusalView[];
-  readonly problems: readonly ProblemView[];
 }
 
 export const STATUS_PATH = '/status';
@@ -74,16 +79,8 @@ function viewClaim({ protocol, first, last, hostIP, kind, owner }: Claim): Claim
   return { protocol, first, last, hostIP, kind, owner: describeOwner(owner) };
 }
 
-/** What a node decided: all of a `Status` that can also be predicted. */
-export interface NodeView extends Pick<Status, 'node' | 'pool' | 'shadowed' | 'withheld' | 'refusals' | 'problems'> {
-  readonly ports: readonly (DecisionView & Partial<PortStatus>)[];
-}
-
 /** `more` adds what only a running agent knows of a port. */
-export function viewNode<More>(
-  desired: Desired,
-  more: (decision: Decision) => More,
-): NodeView & { ports: (DecisionView & More)[] } {
+export function viewNode<More>(desired: Desired, more: (decision: Decision) => More): NodeView<DecisionView & More> {
   const { pool, decisions, shadowed, withheld, refusals, problems } = desired.outcome;
   const backendsOf = (decision: Decision): string[] | undefined =>
     decision.state === 'forwarded' ? [...new Set(backendsOfPort(desired, decision).map(formatBackend))] : undefined;
@@ -92,21 +89,21 @@ export function viewNode<More>(
     pool: pool ?? null,
     ports: decisions
       .map((decision) => ({ ...viewDecision(decision), backends: backendsOf(decision), ...more(decision) }))
-      .sort((a, b) => a.first - b.first),
+      .sort((a, b) => a.first - b.first || compareText(a.protocol, b.protocol)),
     shadowed: shadowed.map(viewDecision),
     withheld: withheld.map(viewDecision),
-    refusals: refusals.map((refusal) => viewRefusal(refusal, pool)),
+    refusals: refusals.map((refusal) => ({
+      ...viewClaim(refusal.claim),
+      cause: refusal.cause,
+      holder: refusal.holder && describeOwner(refusal.holder.owner),
+      message: describeRefusal(refusal, pool),
+    })),
     problems: problems.map(viewProblem),
   };
 }
 
 function viewDecision(decision: Decision): DecisionView {
   return { ...viewClaim(decision), state: decision.state, reason: decision.reason };
-}
-
-function viewRefusal(refusal: Refusal, pool: string | undefined): RefusalView {
-  const holder = refusal.holder && describeOwner(refusal.holder.owner);
-  return { ...viewClaim(refusal.claim), cause: refusal.cause, holder, message: describeRefusal(refusal, pool) };
 }
 
 function viewProblem({ severity, cause, fix, object, subject = '' }: ObjectDiagnostic): ProblemView {

@@ -1,31 +1,34 @@
 // The only module that knows prom-client. Every series exists from the start, and none names a Service.
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { Decision } from '../model/decisions.ts';
+import { addressesOfPod, backendsOfTarget, type Enforced } from '../model/enforced.ts';
 import { PROTOCOLS } from '../model/ports.ts';
 import { RESOURCES } from '../model/resources.ts';
 import { VERSION } from '../util/version.ts';
 
-export const STATES = ['closed', 'open', 'forwarded'] as const;
-export const SEVERITIES = ['error', 'warning'] as const;
-export const REFUSALS = ['clash', 'protected', 'listener', 'no_pool', 'range_full'] as const;
+const STATES = ['closed', 'open', 'forwarded'] as const;
+const SEVERITIES = ['error', 'warning'] as const;
+const REFUSALS = ['clash', 'protected', 'listener', 'no_pool', 'range_full'] as const;
 const SYNC_KINDS = ['full', 'incremental'];
 const RESULTS = ['success', 'failure'];
 const SECONDS = [0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
 
 type LabelValues<L extends string> = Readonly<Partial<Record<L, readonly string[]>>>;
+type Description = { name: string; help: string; labelNames: string[]; registers: Registry[] };
 
 export class Metrics {
-  readonly #registry = new Registry();
+  readonly registry = new Registry();
 
-  readonly ports = this.#gauge('ports', 'Ports by decision. A range counts each of its ports.', { state: STATES });
-  readonly withoutBackends = this.#gauge('ports_without_backends', 'Forwarded ports and ranges that have no backend.');
+  readonly #ports = this.#gauge('ports', 'Ports by decision. A range counts each of its ports.', { state: STATES });
+  readonly #withoutBackends = this.#gauge('ports_without_backends', 'Forwarded ports and ranges that have no backend.');
   readonly guardActive = this.#gauge('guard_active', '1 while undecided ports in the guard range are closed.');
   readonly attempts = this.#counter(
     'closed_port_attempts_total',
     'Connection attempts on closed ports, counted by the kernel.',
     { protocol: PROTOCOLS, by: ['decision', 'guard'] },
   );
-  readonly problems = this.#gauge('annotation_problems', 'Problems in annotations.', { severity: SEVERITIES });
-  readonly refusals = this.#gauge('refused_claims', 'Claims that did not get their port.', { reason: REFUSALS });
+  readonly #problems = this.#gauge('annotation_problems', 'Problems in annotations.', { severity: SEVERITIES });
+  readonly #refusals = this.#gauge('refused_claims', 'Claims that did not get their port.', { reason: REFUSALS });
 
   readonly syncs = this.#counter('syncs_total', 'Writes to the table.', { kind: SYNC_KINDS, result: RESULTS });
   readonly syncSeconds = this.#histogram('sync_duration_seconds', 'Time to decide and write.', { kind: SYNC_KINDS });
@@ -69,8 +72,17 @@ export class Metrics {
     for (const resource of RESOURCES) this.watchUp.set({ resource }, 1);
   }
 
-  get contentType(): string {
-    return this.#registry.contentType;
+  /** Sets the gauges that describe what is in the kernel. */
+  show(enforced: Enforced): void {
+    const { decisions, problems, refusals } = enforced.outcome;
+    const ports = { closed: 0, open: 0, forwarded: 0 };
+    for (const { state, first, last } of decisions) ports[state] += last - first + 1;
+    for (const state of STATES) this.#ports.set({ state }, ports[state]);
+    for (const severity of SEVERITIES)
+      this.#problems.set({ severity }, problems.filter((one) => one.severity === severity).length);
+    for (const reason of REFUSALS)
+      this.#refusals.set({ reason }, refusals.filter(({ cause }) => cause === reason).length);
+    this.#withoutBackends.set(decisions.filter((decision) => leadsNowhere(enforced, decision)).length);
   }
 
   render(): Promise<string> {
@@ -78,46 +90,44 @@ export class Metrics {
     this.#cpu.reset();
     this.#cpu.inc((user + system) / 1e6);
     this.#memory.set(process.memoryUsage.rss());
-    return this.#registry.metrics();
+    return this.registry.metrics();
   }
 
   #gauge<L extends string = never>(name: string, help: string, labels?: LabelValues<L>): Gauge<L> {
-    const gauge = new Gauge<L>(this.#describe(name, help, labels));
+    const gauge = new Gauge(this.#describe(name, help, labels));
     for (const series of allSeries(labels)) gauge.set(series, 0);
     return gauge;
   }
 
   #counter<L extends string = never>(name: string, help: string, labels?: LabelValues<L>): Counter<L> {
-    const counter = new Counter<L>(this.#describe(name, help, labels));
+    const counter = new Counter(this.#describe(name, help, labels));
     for (const series of allSeries(labels)) counter.inc(series, 0);
     return counter;
   }
 
   #histogram<L extends string = never>(name: string, help: string, labels?: LabelValues<L>): Histogram<L> {
-    const histogram = new Histogram<L>({ ...this.#describe(name, help, labels), buckets: SECONDS });
+    const histogram = new Histogram({ ...this.#describe(name, help, labels), buckets: SECONDS });
     for (const series of allSeries(labels)) histogram.zero(series);
     return histogram;
   }
 
-  #describe<L extends string>(
-    name: string,
-    help: string,
-    labels: LabelValues<L> | undefined,
-  ): { name: string; help: string; labelNames: L[]; registers: Registry[] } {
-    return { name: `poolport_${name}`, help, labelNames: namesOf(labels), registers: [this.#registry] };
+  #describe(name: string, help: string, labels: LabelValues<string> = {}): Description {
+    return { name: `poolport_${name}`, help, labelNames: Object.keys(labels), registers: [this.registry] };
   }
 }
 
-function namesOf<L extends string>(labels: LabelValues<L> | undefined): L[] {
-  const names: L[] = [];
-  if (labels) for (const name in labels) names.push(name);
-  return names;
-}
-
-function allSeries<L extends string>(labels: LabelValues<L> | undefined): Partial<Record<L, string>>[] {
-  return namesOf(labels).reduce<Partial<Record<L, string>>[]>(
-    (partial, name) =>
-      partial.flatMap((series) => (labels?.[name] ?? []).map((value) => Object.assign({}, series, { [name]: value }))),
+function allSeries(labels: LabelValues<string> = {}): Record<string, string>[] {
+  return Object.entries(labels).reduce<Record<string, string>[]>(
+    (partial, [name, values = []]) =>
+      partial.flatMap((series) => values.map((value) => ({ ...series, [name]: value }))),
     [{}],
   );
+}
+
+/** Whether we forward the port, and a client outside the node finds no backend behind it. */
+function leadsNowhere(enforced: Enforced, decision: Decision): boolean {
+  if (decision.state !== 'forwarded' || enforced.mode !== 'enforce') return false;
+  const { target } = decision;
+  if (target.kind === 'pod') return addressesOfPod(enforced, target.pod).length === 0;
+  return target.service.families.every((family) => backendsOfTarget(enforced, target, family).outside.length === 0);
 }

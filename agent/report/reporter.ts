@@ -7,12 +7,14 @@ import { describeOwner } from '../model/objects.ts';
 import { diagnosticsOf } from '../model/refusals.ts';
 import type { SourceMonitor } from '../model/resources.ts';
 import type { Settings } from '../model/settings.ts';
+import type { Clock } from '../util/clock.ts';
 import { PortHistory } from './history.ts';
-import { type Metrics, REFUSALS, SEVERITIES, STATES } from './metrics.ts';
+import type { Metrics } from './metrics.ts';
 
 export interface ReporterContext {
   readonly settings: Settings;
   readonly log: Logger;
+  readonly clock: Clock;
   readonly metrics: Metrics;
   /** When the snapshot that the agent started from was written. */
   readonly snapshotTime: Date | undefined;
@@ -28,7 +30,6 @@ export class Reporter {
   #source: 'loading' | 'live' | 'failing' = 'loading';
   /** When the data being served was last known to be current. Missing while it is. */
   #currentAt: Date | undefined;
-  #announced: string | undefined;
 
   constructor(context: ReporterContext) {
     this.#context = context;
@@ -41,9 +42,8 @@ export class Reporter {
     return this.#source === 'failing' || (this.#source === 'loading' && (this.enforced?.mode ?? 'off') !== 'off');
   }
 
-  /** Never negative, though a node without a clock may boot into the past. */
   get dataAgeSeconds(): number {
-    return this.offline && this.#currentAt ? Math.max(0, (Date.now() - this.#currentAt.getTime()) / 1000) : 0;
+    return this.offline && this.#currentAt ? secondsSince(this.#currentAt) : 0;
   }
 
   sourceIs(state: 'loading' | 'live' | 'failing'): void {
@@ -53,8 +53,8 @@ export class Reporter {
   }
 
   synced({ kind, added, deleted }: Sync, started: number, changedAt: number | undefined): void {
-    const { metrics, log } = this.#context;
-    const now = performance.now();
+    const { metrics, log, clock } = this.#context;
+    const now = clock.now();
     this.lastSync = new Date();
     metrics.syncs.inc({ kind, result: 'success' });
     metrics.syncSeconds.observe({ kind }, (now - started) / 1000);
@@ -77,26 +77,16 @@ export class Reporter {
     this.enforced = enforced;
     if (outcome === previous?.outcome) return;
     if (previous === undefined && mode !== 'off' && origin.view === 'snapshot') {
-      const ageSeconds = Math.max(0, Math.round((Date.now() - (snapshotTime?.getTime() ?? 0)) / 1000));
+      const ageSeconds = snapshotTime && Math.round(secondsSince(snapshotTime));
       log.warn({ savedAt: snapshotTime, ageSeconds }, 'starting from the snapshot, until the cluster can be read');
     }
-    if (this.#announced !== `${pool} ${mode}`) {
-      this.#announced = `${pool} ${mode}`;
+    if (mode !== previous?.mode || pool !== previous.outcome.pool) {
       log.info({ pool: pool ?? null, mode }, `mode ${mode}, in ${pool === undefined ? 'no pool' : `pool ${pool}`}`);
       metrics.nodeInfo.reset();
       metrics.nodeInfo.set({ node: settings.nodeName, pool: pool ?? '', mode }, 1);
     }
 
-    const { decisions, problems, refusals } = outcome;
-    this.history.update(decisions);
-    const ports = { closed: 0, open: 0, forwarded: 0 };
-    for (const { state, first, last } of decisions) ports[state] += last - first + 1;
-    for (const state of STATES) metrics.ports.set({ state }, ports[state]);
-    for (const severity of SEVERITIES)
-      metrics.problems.set({ severity }, problems.filter((one) => one.severity === severity).length);
-    for (const reason of REFUSALS)
-      metrics.refusals.set({ reason }, refusals.filter(({ cause }) => cause === reason).length);
-
+    this.history.update(outcome.decisions);
     const diagnostics = new Map(diagnosticsOf(outcome).map((one) => [identityOf(one), one]));
     for (const [id, one] of diagnostics) {
       if (!this.#logged.has(id))
@@ -104,6 +94,11 @@ export class Reporter {
     }
     this.#logged = new Set(diagnostics.keys());
   }
+}
+
+/** Never negative, though a node without a clock may boot into the past. */
+export function secondsSince(time: Date): number {
+  return Math.max(0, (Date.now() - time.getTime()) / 1000);
 }
 
 export function sourceMonitor({ watchUp, watchLists, watchErrors }: Metrics): SourceMonitor {

@@ -1,10 +1,11 @@
+import type { Diagnostic } from '../../model/diagnostics.ts';
 import { messageOf } from '../../util/errors.ts';
 import { count } from '../../util/text.ts';
 import { columns, json, keyword, type Piece, paragraphs, print, styled } from '../terminal.ts';
 import { checkAgent, checkPool, checkSource } from './cluster.ts';
+import { MissingFlag, unseen } from './diagnostics.ts';
 import { checkDnat } from './dnat.ts';
-import { type AgentFlags, Facts } from './facts.ts';
-import { type Finding, SEVERITIES, unseen } from './finding.ts';
+import { type AgentFlags, type Facts, gatherFacts } from './facts.ts';
 import { checkForward } from './forward.ts';
 import { checkConntrack, checkKernel } from './kernel.ts';
 import { checkMark } from './mark.ts';
@@ -15,13 +16,10 @@ export interface DoctorOptions extends AgentFlags {
   readonly strict: boolean;
 }
 
-interface Check {
-  readonly name: string;
-  readonly subject: string;
-  run(facts: Facts): Finding[] | Promise<Finding[]>;
-}
+type Check = (facts: Facts) => Diagnostic[] | Promise<Diagnostic[]>;
+type Row = Omit<Diagnostic, 'severity'> & { readonly severity: Diagnostic['severity'] | 'unseen' };
 
-const CHECKS: readonly Check[] = [
+const CHECKS: readonly { name: string; subject: string; run: Check }[] = [
   { name: 'kernel', subject: "privileges, nft, and the kernel's features", run: checkKernel },
   { name: 'agent', subject: 'running, ready and enforcing', run: checkAgent },
   { name: 'source', subject: "the agent's RBAC, or its manifests", run: checkSource },
@@ -34,8 +32,8 @@ const CHECKS: readonly Check[] = [
 ];
 
 export async function doctor(options: DoctorOptions): Promise<void> {
-  const facts = await Facts.gather(options);
-  const results = await Promise.all(CHECKS.map(async (check) => ({ ...check, findings: await attempt(check, facts) })));
+  const facts = await gatherFacts(options);
+  const results = await Promise.all(CHECKS.map(async (one) => ({ ...one, findings: await attempt(one.run, facts) })));
   const all = results.flatMap(({ name, findings }) => findings.map((finding) => ({ check: name, ...finding })));
   if (all.some(({ severity }) => severity === 'error' || (options.strict && severity === 'warning'))) {
     process.exitCode = 1;
@@ -45,26 +43,26 @@ export async function doctor(options: DoctorOptions): Promise<void> {
 
   const rows = results.flatMap(({ name, subject, findings }): Piece[][] => {
     if (findings.length === 0) return [[keyword('ok'), name, styled('dim', subject)]];
-    return findings.flatMap(({ severity, cause, fix }) => [
-      [keyword(severity), name, cause],
-      ['', '', `${severity === 'unseen' ? 'to see' : 'fix'}: ${fix}`],
+    return findings.flatMap((finding) => [
+      [keyword(finding.severity), name, finding.cause],
+      ['', '', `${finding.severity === 'unseen' ? 'to see' : 'fix'}: ${finding.fix}`],
     ]);
   });
   print(paragraphs(columns(rows), [summary(all)]));
 }
 
-/** A check that cannot run says so, and never counts as passed. */
-async function attempt(check: Check, facts: Facts): Promise<Finding[]> {
+/** A check that cannot run says so, and never counts as passed. What was not seen is printed as its own severity. */
+async function attempt(check: Check, facts: Facts): Promise<Row[]> {
   try {
-    return await check.run(facts);
+    return (await check(facts)).map((found) => (found.code === 'unseen' ? { ...found, severity: 'unseen' } : found));
   } catch (error) {
-    const [cause = '', fix = 'mend that, and run doctor again'] = messageOf(error).split('; ');
-    return [unseen(`not checked: ${cause}`, fix)];
+    const fix = error instanceof MissingFlag ? error.fix : 'fix that, and run doctor again';
+    return [{ ...unseen(`not checked: ${messageOf(error)}`, fix), severity: 'unseen' }];
   }
 }
 
-function summary(findings: readonly Finding[]): string {
-  const parts = SEVERITIES.flatMap((severity) => {
+function summary(findings: readonly Row[]): string {
+  const parts = ['error', 'warning', 'note', 'unseen'].flatMap((severity) => {
     const amount = findings.filter((finding) => finding.severity === severity).length;
     return amount === 0 ? [] : count(amount, severity === 'unseen' ? 'blind spot' : severity);
   });

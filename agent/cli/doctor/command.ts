@@ -1,30 +1,21 @@
-import { Command } from 'commander';
+import type { Command } from 'commander';
 import { apiFlags, flag, nodeNameFlag, policyFlags, programFlags, stateDirFlag, switchFlag } from '../flags.ts';
-import { examples, inGroup, outputFlag } from '../options.ts';
+import { defineCommand, inGroup, outputFlag } from '../options.ts';
 import type { DoctorOptions } from './action.ts';
 
 export function doctorCommand(): Command {
-  const command = new Command('doctor').description('find what on this node would defeat the agent; changes nothing');
-  const options = [
-    outputFlag('text', 'json'),
-    switchFlag('--strict', 'exit 1 on warnings too'),
-    ...inGroup('Set these as on the agent (in its pod, they already are):', [
-      nodeNameFlag(),
-      stateDirFlag(),
-      ...apiFlags(),
-      flag('--manifests <path>', 'the file or folder that stands in for the API server'),
-      ...policyFlags(),
-      ...programFlags(),
-    ]),
-  ];
-  for (const option of options) command.addOption(option);
-  return command
-    .addHelpText(
-      'after',
-      examples(
-        ["In the agent's pod", 'kubectl -n poolport-system exec poolport-x7k2p -- poolport doctor'],
-        ['On a node with no API server', 'sudo poolport doctor --node-name edge-7 --manifests /etc/poolport'],
-      ),
-    )
-    .action(async (options: DoctorOptions) => (await import('./action.ts')).doctor(options));
+  const manifests = flag('--manifests <path>', 'the file or folder that stands in for the API server');
+  const agentFlags = [nodeNameFlag(), stateDirFlag(), ...apiFlags(), manifests, ...policyFlags(), ...programFlags()];
+  return defineCommand('doctor', {
+    description: 'find what on this node would defeat the agent; changes nothing',
+    options: [
+      outputFlag('text', 'json'),
+      switchFlag('--strict', 'exit 1 on warnings too'),
+      ...inGroup('Set these as on the agent (in its pod, they already are):', agentFlags),
+    ],
+    examples: {
+      "In the agent's pod": 'kubectl -n poolport-system exec poolport-x7k2p -- poolport doctor',
+      'On a node with no API server': 'sudo poolport doctor --node-name edge-7 --manifests /etc/poolport',
+    },
+  }).action(async (options: DoctorOptions) => (await import('./action.ts')).doctor(options));
 }

@@ -1,75 +1,53 @@
 // The guard closes every port of its range that nothing claims, and so hides other programs' DNAT rules there.
 import { Networks } from '../../model/addresses.ts';
+import type { Diagnostic } from '../../model/diagnostics.ts';
 import { contains, formatSpan, overlaps, type Span } from '../../model/ports.ts';
 import { count, some } from '../../util/text.ts';
-import { type Facts, legacyTables } from './facts.ts';
-import { type Finding, unseen, warning } from './finding.ts';
-import {
-  at,
-  cidrOf,
-  placeOf,
-  type Rule,
-  type Ruleset,
-  requiredOf,
-  usesExtension,
-  valuesOf,
-  within,
-} from './ruleset.ts';
+import { unseen, warning } from './diagnostics.ts';
+import { type Facts, unseenLegacy } from './facts.ts';
+import { at, cidrOf, placeOf, type Rule, type Ruleset, requiredOf, usesXt, valuesOf, within } from './ruleset.ts';
 
 const PORT_EXTENSIONS = ['multiport', 'tcp', 'udp', 'sctp'];
 
-export async function checkDnat(facts: Facts): Promise<Finding[]> {
+export async function checkDnat(facts: Facts): Promise<Diagnostic[]> {
   const { guardRange } = facts.flags;
   if (guardRange === 'off') return [];
   const ruleset = await facts.ruleset();
   const granted = facts.ports.filter(({ kind, state }) => kind === 'hostPort' && state !== 'closed');
-  const findings: Finding[] = [];
+  const findings: Diagnostic[] = [];
   let opaque = 0;
   for (const rule of ruleset.rules) {
-    if (isKubeProxys(rule) || !picksPorts(rule) || !translates(rule, ruleset) || !(await mayBeLocal(rule, facts)))
+    if (ofKubeProxy(rule) || !picksPorts(rule) || !translates(rule, ruleset) || !(await mayBeLocal(rule, facts)))
       continue;
     // portmap's multiport rule leads to one plain rule for each port, which is judged in its turn.
-    if (usesExtension(rule, ...PORT_EXTENSIONS) && !ruleset.targetOf(rule)) opaque++;
+    if (usesXt(rule, ...PORT_EXTENSIONS) && !ruleset.targetOf(rule)) opaque++;
     const hidden = (await portsOf(rule))
       .filter((ports) => overlaps(ports, guardRange))
       .filter(({ first, last }) => first !== last || !granted.some((port) => contains(port, first)));
     if (hidden.length === 0) continue;
-    findings.push(
-      warning(
-        `rule ${placeOf(rule)} translates port ${some(hidden.map(formatSpan))}, which the guard closes first`,
-        `move it out of ${formatSpan(guardRange)}, or narrow --guard-range`,
-      ),
-    );
+    const cause = `rule ${placeOf(rule)} translates port ${some(hidden.map(formatSpan))}, which the guard closes first`;
+    findings.push(warning('hidden_dnat', cause, `move it out of ${formatSpan(guardRange)}, or narrow --guard-range`));
   }
-  if (opaque > 0) {
-    findings.push(
-      unseen(
-        `nft cannot show the ports of ${count(opaque, 'iptables DNAT rule')}`,
-        'on the host: iptables-save -t nat',
-      ),
-    );
-  }
-  if (legacyTables().includes('nat')) {
-    findings.push(unseen('iptables-legacy has a nat table', 'on the host: iptables-legacy-save -t nat'));
-  }
-  return findings;
+  const cause = `nft cannot show the ports of ${count(opaque, 'iptables DNAT rule')}`;
+  if (opaque > 0) findings.push(unseen(cause, 'on the host: iptables-save -t nat'));
+  return [...findings, ...unseenLegacy('nat', 'iptables-legacy-save -t nat')];
 }
 
-function isKubeProxys({ table, chain }: Rule): boolean {
+function ofKubeProxy({ table, chain }: Rule): boolean {
   return table === 'kube-proxy' || chain.startsWith('KUBE-');
 }
 
 function picksPorts(rule: Rule): boolean {
-  return usesExtension(rule, ...PORT_EXTENSIONS) || [...within(rule.expr)].includes('dport');
+  return usesXt(rule, ...PORT_EXTENSIONS) || [...within(rule.expr)].includes('dport');
 }
 
 function translates(rule: Rule, ruleset: Ruleset): boolean {
   if (rule.expr.some((part) => at(part, 'dnat') !== undefined || at(part, 'redirect') !== undefined)) return true;
-  if (usesExtension(rule, 'DNAT', 'REDIRECT')) return true;
-  // A chain that picks ports itself answers for them itself.
+  if (usesXt(rule, 'DNAT', 'REDIRECT')) return true;
+  // A rule that picks its own ports is judged separately.
   const target = ruleset.targetOf(rule)?.rules ?? [];
   return target.some(
-    (inner) => !isKubeProxys(inner) && requiredOf(inner, 'dport') === undefined && translates(inner, ruleset),
+    (inner) => !ofKubeProxy(inner) && requiredOf(inner, 'dport') === undefined && translates(inner, ruleset),
   );
 }
 

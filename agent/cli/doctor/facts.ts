@@ -1,96 +1,79 @@
 // What doctor looks at. Each fact is read once, and one that cannot be read costs only the checks that need it.
-import { readFileSync } from 'node:fs';
 import type { V1Node } from '@kubernetes/client-node';
 import { ApiClient } from '../../cluster/api/client.ts';
 import { slimNode } from '../../cluster/slim.ts';
-import type { ProgramSettings } from '../../dataplane/render/rules/phrases.ts';
+import type { Inventory } from '../../fleet/inventory.ts';
+import { readAddresses } from '../../host/links.ts';
+import { readProc } from '../../host/proc.ts';
+import type { Diagnostic } from '../../model/diagnostics.ts';
 import type { Node } from '../../model/objects.ts';
-import type { ApiLocation, PolicySettings } from '../../model/settings.ts';
+import type { ApiLocation, PolicySettings, RuleSettings } from '../../model/settings.ts';
 import type { Status } from '../../model/status.ts';
-import { messageOf } from '../../util/errors.ts';
 import { run } from '../../util/exec.ts';
-import { askAgent } from '../ask-agent.ts';
-import { Ruleset } from './ruleset.ts';
+import { tryAgent } from '../ask-agent.ts';
+import { MissingFlag, unseen } from './diagnostics.ts';
+import { type Ruleset, readRuleset } from './ruleset.ts';
 
-export interface AgentFlags extends PolicySettings, ApiLocation, Omit<ProgramSettings, 'observe'> {
+export interface AgentFlags extends PolicySettings, ApiLocation, RuleSettings {
   readonly nodeName?: string;
   readonly stateDir: string;
   readonly manifests?: string;
 }
 
-export interface Link {
-  readonly ifname: string;
-  readonly addr_info?: readonly { readonly local?: string; readonly scope?: string }[];
-}
-
-export class Facts {
+export interface Facts {
   /** The running agent's own values, where it tells them. */
   readonly flags: AgentFlags;
   /** Or why it could not be asked. */
-  readonly agent: Status | string;
-  readonly ruleset = once(() => Ruleset.read());
-  readonly links = once(async (): Promise<Link[]> => JSON.parse(await run('ip', ['-json', 'address'])));
-  readonly client = once(() => this.#connect());
+  readonly agent: Status | Diagnostic;
+  readonly ports: Status['ports'];
+  ruleset(): Promise<Ruleset>;
+  addresses(): Promise<string[]>;
+  client(): Promise<ApiClient>;
   /** Missing when there is no Node of that name. */
-  readonly node = once(() => this.#readNode());
-  readonly manifests = once(async () =>
-    (await import('../../fleet/load.ts')).load({ filename: [this.flags.manifests ?? ''] }),
-  );
-
-  static async gather(flags: AgentFlags): Promise<Facts> {
-    return new Facts(flags, await askAgent(flags.stateDir).catch(messageOf));
-  }
-
-  private constructor(flags: AgentFlags, agent: Status | string) {
-    this.agent = agent;
-    if (typeof agent === 'string') this.flags = flags;
-    else {
-      const { node: nodeName, markBit, nodeportAddresses, guard } = agent;
-      this.flags = { ...flags, nodeName, markBit, nodeportAddresses, guardRange: guard.range ?? 'off' };
-    }
-  }
-
-  get ports(): Status['ports'] {
-    return typeof this.agent === 'string' ? [] : this.agent.ports;
-  }
-
-  /** Those that clients can reach. IPVS's link holds Services' addresses, not the node's. */
-  async addresses(): Promise<string[]> {
-    return (await this.links())
-      .filter(({ ifname }) => ifname !== 'kube-ipvs0')
-      .flatMap(({ addr_info = [] }) => addr_info)
-      .flatMap(({ local, scope }) => (local && scope !== 'host' && scope !== 'link' ? local : []));
-  }
-
-  async #connect(): Promise<ApiClient> {
-    const { kubeconfig, apiServer } = this.flags;
-    if (kubeconfig || apiServer || process.env.KUBERNETES_SERVICE_HOST) return ApiClient.connect(this.flags);
-    throw new Error("this is not the agent's pod; pass the agent's --kubeconfig, --api-server or --manifests");
-  }
-
-  async #readNode(): Promise<Node | undefined> {
-    const { nodeName, manifests } = this.flags;
-    if (!nodeName) throw new Error("the node's name is unknown; pass --node-name");
-    if (manifests) return (await this.manifests()).nodes.get(nodeName);
-    // The agent may list nodes, but not get one.
-    const query = { fieldSelector: `metadata.name=${nodeName}` };
-    const { items } = await (await this.client()).json<{ items?: V1Node[] }>('/api/v1/nodes', { query });
-    return items?.map(slimNode)[0];
-  }
+  node(): Promise<Node | undefined>;
+  manifests(): Promise<Inventory>;
 }
 
-/** The tables of iptables-legacy, whose rules nft cannot show. */
-export function legacyTables(): string[] {
-  const names = ['ip', 'ip6'].flatMap((family) => readProc(`net/${family}_tables_names`)?.split('\n') ?? []);
-  return [...new Set(names.filter(Boolean))].sort();
+export async function gatherFacts(given: AgentFlags): Promise<Facts> {
+  const agent = await tryAgent(given.stateDir);
+  const flags = 'cause' in agent ? given : { ...given, ...flagsOf(agent) };
+  const facts: Facts = {
+    flags,
+    agent,
+    ports: 'cause' in agent ? [] : agent.ports,
+    ruleset: once(readRuleset),
+    addresses: once(async () => (await readAddresses(run)).own),
+    client: once(() => connect(flags)),
+    node: once(() => readNode(facts)),
+    manifests: once(async () => (await import('../../fleet/load.ts')).load({ filename: [flags.manifests ?? ''] })),
+  };
+  return facts;
 }
 
-export function readProc(path: string): string | undefined {
-  try {
-    return readFileSync(`/proc/${path}`, 'utf8').trim();
-  } catch {
-    return undefined;
-  }
+function flagsOf({ node, markBit, nodeportAddresses, guard }: Status): Partial<AgentFlags> {
+  return { nodeName: node, markBit, nodeportAddresses, guardRange: guard.range ?? 'off' };
+}
+
+async function connect(flags: AgentFlags): Promise<ApiClient> {
+  if (flags.kubeconfig || flags.apiServer || process.env.KUBERNETES_SERVICE_HOST) return ApiClient.connect(flags);
+  throw new MissingFlag("this is not the agent's pod", "the agent's --kubeconfig, --api-server or --manifests");
+}
+
+async function readNode({ flags: { nodeName, manifests: path }, manifests, client }: Facts): Promise<Node | undefined> {
+  if (!nodeName) throw new MissingFlag("the node's name is unknown", '--node-name');
+  if (path) return (await manifests()).nodes.get(nodeName);
+  // The agent may list nodes, but not get one.
+  const query = { fieldSelector: `metadata.name=${nodeName}` };
+  const { items } = await (await client()).json<{ items?: V1Node[] }>('/api/v1/nodes', { query });
+  return items?.map(slimNode)[0];
+}
+
+/** nft cannot show the rules of iptables-legacy. If it has this table, says which command can. */
+export function unseenLegacy(table: string, command: string): Diagnostic[] {
+  const used = ['ip', 'ip6'].some((family) => (readProc(`net/${family}_tables_names`) || undefined)?.includes(table));
+  return used
+    ? [unseen(`iptables-legacy has ${table ? `a ${table} table` : 'tables'}`, `on the host: ${command}`)]
+    : [];
 }
 
 function once<T>(read: () => Promise<T>): () => Promise<T> {

@@ -1,9 +1,11 @@
 // poolport masquerades every packet that carries its mark bit, and sets that bit on some. Nobody else may use it.
+
+import type { Diagnostic } from '../../model/diagnostics.ts';
 import { run } from '../../util/exec.ts';
 import { count, some } from '../../util/text.ts';
-import { type Facts, legacyTables } from './facts.ts';
-import { type Finding, unseen, warning } from './finding.ts';
-import { at, placeOf, type Rule, usesExtension, within } from './ruleset.ts';
+import { unseen, warning } from './diagnostics.ts';
+import { type Facts, unseenLegacy } from './facts.ts';
+import { at, placeOf, type Rule, usesXt, within } from './ruleset.ts';
 
 const KUBE_PROXY_BIT = 14;
 
@@ -13,7 +15,7 @@ interface RoutingRule {
   readonly fwmask?: string;
 }
 
-export async function checkMark(facts: Facts): Promise<Finding[]> {
+export async function checkMark(facts: Facts): Promise<Diagnostic[]> {
   const { markBit } = facts.flags;
   const { rules } = await facts.ruleset();
   const users = rules.map((rule) => ({ place: `rule ${placeOf(rule)}`, bits: bitsOf(rule) }));
@@ -25,30 +27,22 @@ export async function checkMark(facts: Facts): Promise<Finding[]> {
     }
   }
 
-  const findings: Finding[] = [];
+  const findings: Diagnostic[] = [];
   const clashing = users.filter(({ bits }) => bits & (1 << markBit)).map(({ place }) => place);
   if (clashing.length > 0) {
     const used = users.reduce((all, { bits }) => all | bits, 1 << KUBE_PROXY_BIT);
     const free = Array.from({ length: 32 }, (_, index) => (markBit + index) % 32).find((bit) => !(used & (1 << bit)));
-    findings.push(
-      warning(
-        `mark bit ${markBit} (0x${(2 ** markBit).toString(16)}) is also used by ${some(clashing)}, so packets may be masqueraded or routed wrongly`,
-        free === undefined
-          ? 'free a bit in the other program'
-          : `set --mark-bit ${free}, which no rule that doctor can read uses`,
-      ),
-    );
+    const cause = `mark bit ${markBit} (0x${(2 ** markBit).toString(16)}) is also used by ${some(clashing)}, so packets may be masqueraded or routed wrongly`;
+    const fix = `set --mark-bit ${free}, which no rule that doctor can read uses`;
+    findings.push(warning('mark', cause, free === undefined ? 'free a bit in the other program' : fix));
   }
   // kube-proxy tests the bit that it sets, and nft can show that test.
-  const opaque = rules.filter((rule) => usesExtension(rule, 'MARK', 'mark') && !rule.chain.startsWith('KUBE-'));
+  const opaque = rules.filter((rule) => usesXt(rule, 'MARK', 'mark') && !rule.chain.startsWith('KUBE-'));
   if (opaque.length > 0) {
     const cause = `nft cannot show the marks of ${count(opaque.length, 'iptables rule')}`;
     findings.push(unseen(cause, 'on the host: iptables-save | grep -i mark'));
   }
-  if (legacyTables().length > 0) {
-    findings.push(unseen('iptables-legacy has tables', 'on the host: iptables-legacy-save | grep -i mark'));
-  }
-  return findings;
+  return [...findings, ...unseenLegacy('', 'iptables-legacy-save | grep -i mark')];
 }
 
 /** The bits of the packet mark that a rule tests, or turns on. */

@@ -1,50 +1,41 @@
 // Whoever serves Services on this node, and whether poolport can stand in front of it.
-import { hasIpvs } from '../../host/proc.ts';
+import { IPVS_LINK, linkNames } from '../../host/links.ts';
 import { familyOf, Networks } from '../../model/addresses.ts';
+import type { Diagnostic } from '../../model/diagnostics.ts';
 import { count, some } from '../../util/text.ts';
-import { type Facts, legacyTables } from './facts.ts';
-import { error, type Finding, note, unseen, warning } from './finding.ts';
+import { error, note, warning } from './diagnostics.ts';
+import { type Facts, unseenLegacy } from './facts.ts';
 import { at, cidrOf, type Rule, type Ruleset, requiredOf, valuesOf } from './ruleset.ts';
 
 const EBPF_LINKS = [
-  {
-    link: 'cilium_host',
-    name: 'Cilium',
-    fix: 'set kubeProxyReplacement and nodePort.enabled to false, and run kube-proxy',
-  },
-  {
-    link: 'bpfin.cali',
-    name: "Calico's eBPF dataplane",
-    fix: 'use its iptables or nftables dataplane, with kube-proxy',
-  },
-];
+  ['cilium_host', 'Cilium', 'set kubeProxyReplacement and nodePort.enabled to false, and run kube-proxy'],
+  ['bpfin.cali', "Calico's eBPF dataplane", 'use its iptables or nftables dataplane, with kube-proxy'],
+] as const;
 
-export async function checkProxy(facts: Facts): Promise<Finding[]> {
-  const links = (await facts.links()).map(({ ifname }) => ifname);
+export async function checkProxy(facts: Facts): Promise<Diagnostic[]> {
+  const links = linkNames();
   const nodePortRules = kubeProxyRules(await facts.ruleset());
-  const hidden = legacyTables().includes('nat');
-  const findings = EBPF_LINKS.filter(({ link }) => links.includes(link)).map(({ link, name, fix }) => {
+  const legacy = unseenLegacy('nat', 'iptables-legacy -t nat -S KUBE-SERVICES');
+  const findings = EBPF_LINKS.filter(([link]) => links.has(link)).map(([link, name, fix]) => {
     // Cilium beside kube-proxy is common, and its links look the same either way.
-    const severity = link === 'cilium_host' && (nodePortRules.length > 0 || hidden) ? note : error;
-    return severity(`${name} runs here (link ${link}); NodePorts that it serves by eBPF cannot be closed`, fix);
+    const severity = link === 'cilium_host' && nodePortRules.length + legacy.length > 0 ? note : error;
+    return severity('ebpf', `${name} runs here (link ${link}); NodePorts that it serves by eBPF cannot be closed`, fix);
   });
-  if (hasIpvs()) {
+  if (links.has(IPVS_LINK)) {
     const cause = 'kube-proxy runs in IPVS mode (link kube-ipvs0), which poolport has never been run against';
-    return [...findings, warning(cause, 'probe a closed port from outside, or move kube-proxy to nftables mode')];
-  }
-  if (nodePortRules.length > 0) return [...findings, ...(await checkAddresses(facts, nodePortRules))];
-  if (hidden) {
     return [
-      unseen("kube-proxy's rules may be in iptables-legacy", 'on the host: iptables-legacy -t nat -S KUBE-SERVICES'),
       ...findings,
+      warning('ipvs', cause, 'probe a closed port from outside, or move kube-proxy to nftables mode'),
     ];
   }
+  if (nodePortRules.length > 0) return [...findings, ...(await checkAddresses(facts, nodePortRules))];
+  if (legacy.length > 0) return [...legacy, ...findings];
   const open = facts.ports.filter(({ state, kind }) => state === 'open' && kind === 'nodePort').length;
   if (findings.length > 0 || (open === 0 && (facts.flags.serve === 'all' || facts.flags.manifests))) return findings;
   const cause = `kube-proxy has no rules here, so nothing serves ${open > 0 ? count(open, 'open NodePort') : 'open NodePorts'}`;
   const fix =
     'restart kube-proxy, which can stay idle after "nft flush ruleset"; on a node without it, use --serve all';
-  return [(open > 0 ? error : warning)(cause, fix)];
+  return [(open > 0 ? error : warning)('no_proxy', cause, fix)];
 }
 
 /** The rules by which kube-proxy sends packets to its NodePorts, in nftables or in iptables mode. */
@@ -63,7 +54,7 @@ function kubeProxyRules({ chains }: Ruleset): Rule[] {
 }
 
 /** Where only kube-proxy answers, a NodePort that poolport forwards is served without its pool's limits. */
-async function checkAddresses(facts: Facts, rules: readonly Rule[]): Promise<Finding[]> {
+async function checkAddresses(facts: Facts, rules: readonly Rule[]): Promise<Diagnostic[]> {
   const { nodeportAddresses } = facts.flags;
   if (nodeportAddresses === 'all') return [];
   const cidrs = nodeportAddresses === 'primary' ? ((await facts.node())?.addresses ?? []) : nodeportAddresses;
@@ -83,10 +74,7 @@ async function checkAddresses(facts: Facts, rules: readonly Rule[]): Promise<Fin
   }
   if (beyond.size === 0) return [];
   const atStake = facts.ports.some(({ state, kind }) => state === 'forwarded' && kind === 'nodePort');
-  return [
-    (atStake ? warning : note)(
-      `kube-proxy also serves NodePorts on ${some([...beyond])}, where poolport does not forward, so openyurt.io/topologyKeys does not hold there`,
-      'give kube-proxy --nodeport-addresses=primary, or poolport --nodeport-addresses=all',
-    ),
-  ];
+  const cause = `kube-proxy also serves NodePorts on ${some([...beyond])}, where poolport does not forward, so openyurt.io/topologyKeys does not hold there`;
+  const fix = 'give kube-proxy --nodeport-addresses=primary, or poolport --nodeport-addresses=all';
+  return [(atStake ? warning : note)('addresses', cause, fix)];
 }

@@ -1,6 +1,7 @@
 // Other programs' rules, from nft's JSON (libnftables-json(5)). iptables-nft's rules are among them, but their
 // extensions, such as `-m conntrack` and `-j MARK`, show only as {"xt": {"name": ...}}, without their arguments.
 import { isMapping } from '../../cluster/manifests/schemas.ts';
+import { groupBy } from '../../util/collections.ts';
 import { run } from '../../util/exec.ts';
 
 interface InTable {
@@ -21,7 +22,7 @@ export interface Chain extends InTable {
   readonly rules: Rule[];
 }
 
-interface Entry {
+interface ListedItem {
   readonly table?: { readonly family: string; readonly name: string };
   readonly chain?: Omit<Chain, 'rules'>;
   readonly rule?: Rule;
@@ -32,45 +33,35 @@ interface Entry {
 /** The rest of its table is a chain or more for each Service, which would cost a small node much memory. */
 const KUBE_PROXY_CHAINS = ['services', 'masquerading'];
 
-export class Ruleset {
+export interface Ruleset {
   readonly chains: readonly Chain[];
-  readonly #byName: ReadonlyMap<string, Chain>;
-
-  static async read(): Promise<Ruleset> {
-    const entries: Entry[][] = [];
-    for (const { table } of await nft('list', 'tables')) {
-      if (table === undefined || !['ip', 'ip6', 'inet'].includes(table.family) || table.name === 'poolport') continue;
-      const { family, name } = table;
-      if (name !== 'kube-proxy') entries.push(await nft('--terse', 'list', 'table', family, name));
-      else
-        for (const chain of KUBE_PROXY_CHAINS)
-          entries.push(await nft('list', 'chain', family, name, chain).catch(() => []));
-    }
-    return new Ruleset(entries.flat());
-  }
-
-  private constructor(entries: readonly Entry[]) {
-    this.chains = entries.flatMap(({ chain }) => (chain ? { ...chain, rules: [] } : []));
-    this.#byName = new Map(this.chains.map((chain) => [`${chain.family} ${chain.table} ${chain.name}`, chain]));
-    for (const { rule } of entries) if (rule) this.chain(rule, rule.chain)?.rules.push(rule);
-  }
-
-  get rules(): Rule[] {
-    return this.chains.flatMap(({ rules }) => rules);
-  }
-
-  chain({ family, table }: InTable, name: string): Chain | undefined {
-    return this.#byName.get(`${family} ${table} ${name}`);
-  }
-
+  readonly rules: readonly Rule[];
   /** Where the rule jumps or goes. */
-  targetOf(rule: Rule): Chain | undefined {
-    const name = rule.expr.map((part) => at(part, 'jump', 'target') ?? at(part, 'goto', 'target')).find(Boolean);
-    return typeof name === 'string' ? this.chain(rule, name) : undefined;
-  }
+  targetOf(rule: Rule): Chain | undefined;
 }
 
-async function nft(...args: string[]): Promise<Entry[]> {
+export async function readRuleset(): Promise<Ruleset> {
+  let items: ListedItem[] = [];
+  for (const { table } of await nft('list', 'tables')) {
+    if (table === undefined || !['ip', 'ip6', 'inet'].includes(table.family) || table.name === 'poolport') continue;
+    const { family, name } = table;
+    if (name !== 'kube-proxy') items = items.concat(await nft('--terse', 'list', 'table', family, name));
+    else
+      for (const chain of KUBE_PROXY_CHAINS)
+        items = items.concat(await nft('list', 'chain', family, name, chain).catch(() => []));
+  }
+  const keyOf = ({ family, table }: InTable, chain: unknown): string => `${family} ${table} ${chain}`;
+  const rules = items.flatMap(({ rule }) => rule ?? []);
+  const rulesOf = groupBy(rules, (rule) => keyOf(rule, rule.chain));
+  const chains = items.flatMap(({ chain }) =>
+    chain ? { ...chain, rules: rulesOf.get(keyOf(chain, chain.name)) ?? [] } : [],
+  );
+  const byKey = new Map(chains.map((chain) => [keyOf(chain, chain.name), chain]));
+  const targetIn = (part: unknown): unknown => at(part, 'jump', 'target') ?? at(part, 'goto', 'target');
+  return { chains, rules, targetOf: (rule) => byKey.get(keyOf(rule, rule.expr.map(targetIn).find(Boolean))) };
+}
+
+async function nft(...args: string[]): Promise<ListedItem[]> {
   return JSON.parse(await run('nft', ['--json', ...args], { timeoutMs: 60_000 })).nftables;
 }
 
@@ -79,8 +70,8 @@ export async function valuesOf(operand: unknown, { family, table }: InTable): Pr
   let values = at(operand, 'set') ?? [operand];
   if (typeof operand === 'string' && operand.startsWith('@')) {
     const named = [family, table, operand.slice(1)];
-    const entries = await nft('list', 'set', ...named).catch(() => nft('list', 'map', ...named));
-    values = entries.flatMap(({ set, map }) => (set ?? map)?.elem ?? []);
+    const items = await nft('list', 'set', ...named).catch(() => nft('list', 'map', ...named));
+    values = items.flatMap(({ set, map }) => (set ?? map)?.elem ?? []);
   }
   return (Array.isArray(values) ? values : [values])
     .map((value) => (Array.isArray(value) ? value[0] : value))
@@ -106,7 +97,8 @@ export function requiredOf(rule: Rule, field: string): unknown {
   return at(match, 'right');
 }
 
-export function usesExtension(rule: Rule, ...names: string[]): boolean {
+/** Whether the rule uses one of these iptables extensions. */
+export function usesXt(rule: Rule, ...names: string[]): boolean {
   return rule.expr.some((part) => names.some((name) => at(part, 'xt', 'name') === name));
 }
 

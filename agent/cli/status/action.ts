@@ -1,8 +1,8 @@
+import { CLAIM_NAMES } from '../../model/claim-names.ts';
 import { formatSpan } from '../../model/ports.ts';
 import type { PortStatus, Status } from '../../model/status.ts';
-import { compareText, count } from '../../util/text.ts';
+import { count } from '../../util/text.ts';
 import { askAgent } from '../ask-agent.ts';
-import { CLAIM_NAMES } from '../claim-names.ts';
 import { ageOf, columns, duration, json, keyword, type Piece, paragraphs, print, styled, table } from '../terminal.ts';
 import { CLOSED_MEANINGS, MODE_MEANINGS, portOf } from '../wording.ts';
 
@@ -12,8 +12,8 @@ export interface StatusOptions {
 }
 
 export async function status({ output, stateDir }: StatusOptions): Promise<void> {
-  const answer = await askAgent(stateDir);
-  print(output === 'json' ? json(answer) : paragraphs(overview(answer), portTable(answer), troubles(answer)));
+  const found = await askAgent(stateDir);
+  print(output === 'json' ? json(found) : paragraphs(overview(found), portTable(found), troubles(found)));
 }
 
 function overview(status: Status): string[] {
@@ -32,17 +32,15 @@ function overview(status: Status): string[] {
 
 function portTable({ ports }: Status): string[] {
   if (ports.length === 0) return ['No port is decided on this node.'];
-  const rows = ports
-    .toSorted((a, b) => a.first - b.first || compareText(a.protocol, b.protocol))
-    .map((port) => [
-      portOf(port),
-      keyword(port.state),
-      CLAIM_NAMES[port.kind],
-      port.owner,
-      ageOf(port.since),
-      traffic(port),
-      port.reason,
-    ]);
+  const rows = ports.map((port) => [
+    portOf(port),
+    keyword(port.state),
+    CLAIM_NAMES[port.kind].short,
+    port.owner,
+    ageOf(port.since),
+    traffic(port),
+    port.reason,
+  ]);
   return table(['PORT', 'STATE', 'CLAIM', 'OWNER', 'AGE', 'TRAFFIC', 'REASON'], rows);
 }
 

@@ -1,0 +1,23 @@
+import type { Diagnostic } from '../../model/diagnostics.ts';
+
+export const error = (code: string, cause: string, fix: string): Diagnostic => ({
+  severity: 'error',
+  code,
+  cause,
+  fix,
+});
+export const warning: typeof error = (code, cause, fix) => ({ severity: 'warning', code, cause, fix });
+export const note: typeof error = (code, cause, fix) => ({ severity: 'note', code, cause, fix });
+
+/** What a check could not look at. Its fix tells how a person can. */
+export const unseen = (cause: string, fix: string): Diagnostic => note('unseen', cause, fix);
+
+/** Thrown for a fact that doctor needs more flags to read. */
+export class MissingFlag extends Error {
+  readonly fix: string;
+
+  constructor(cause: string, flags: string) {
+    super(cause);
+    this.fix = `pass ${flags}`;
+  }
+}
