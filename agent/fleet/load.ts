@@ -6,8 +6,7 @@ import { describeFailure, locate } from '../cluster/api/locate.ts';
 import { KIND_NAMES, KINDS, type KindName, type ObjectOf, pathOf } from '../cluster/kinds.ts';
 import { ManifestError } from '../cluster/manifests/errors.ts';
 import { listManifests, readBytes } from '../cluster/manifests/files.ts';
-import { describeIssue, handle, readManifest } from '../cluster/manifests/reader.ts';
-import { NodeSchema, PodSchema, ServiceSchema, SliceSchema } from '../cluster/manifests/schemas.ts';
+import { describeIssue, handle, handleKinds, readManifest } from '../cluster/manifests/reader.ts';
 import type { ApiLocation } from '../model/settings.ts';
 import { Fatal } from '../util/errors.ts';
 import { printable } from '../util/text.ts';
@@ -27,10 +26,7 @@ export function load(options: InputOptions, onlyNode?: string): Promise<Inventor
 async function fromFiles(paths: readonly string[]): Promise<Inventory> {
   const inventory = new Inventory();
   const handlers = [
-    handle('Service', ServiceSchema, (service) => inventory.add('services', service)),
-    handle('Pod', PodSchema, (pod) => inventory.add('pods', pod)),
-    handle('Node', NodeSchema, (node) => inventory.add('nodes', node)),
-    handle('discovery.k8s.io/EndpointSlice', SliceSchema, (slice) => inventory.add('slices', slice)),
+    ...handleKinds((name, object) => inventory.add(name, object)),
     handle('gateway.networking.k8s.io/Gateway', GatewaySchema, (gateway) => inventory.addGateway(gateway)),
     handle('apps.openyurt.io/NodePool', NodePoolSchema, (pool) => inventory.addNodePool(pool)),
     ...WORKLOADS.map((kind) => handle(kind, WorkloadSchema, (workload) => inventory.addWorkload(workload))),

@@ -1,7 +1,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { cells, inAgentPod, poolport, scratchFolder } from '../support/commands.ts';
 import { LISTEN, Sandbox, service, useSandbox } from '../support/index.ts';
 
@@ -17,6 +17,20 @@ await expose('admin', 30080, { [LISTEN]: '-hangzhou, *' });
 await expose('shop', 30081, { [LISTEN]: 'hangzhou', 'poolport.dev/ports': '80=443' });
 await expose('rival', 30082, { 'poolport.dev/ports': '80=443, htp=80' });
 await node.agent.start();
+
+const group = 'gateway.networking.k8s.io';
+const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+await cluster.api.apply({
+  apiVersion: 'apiextensions.k8s.io/v1',
+  kind: 'CustomResourceDefinition',
+  metadata: { name: `gateways.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved, a test' } },
+  spec: {
+    group,
+    scope: 'Namespaced',
+    names: { kind: 'Gateway', plural: 'gateways' },
+    versions: [{ name: 'v1', served: true, storage: true, schema }],
+  },
+});
 
 const atLaptop = (...args) => poolport(args, { env: { KUBECONFIG: `/nonexistent:${cluster.kubeconfig}` } });
 const onNode = async (...args) => (await inAgentPod(node, args)).stdout;
@@ -48,19 +62,6 @@ describe('plan', () => {
   });
 
   test('reads Gateways where the cluster has them, with the kubeconfig in the home folder', async () => {
-    const group = 'gateway.networking.k8s.io';
-    const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-    await cluster.api.apply({
-      apiVersion: 'apiextensions.k8s.io/v1',
-      kind: 'CustomResourceDefinition',
-      metadata: { name: `gateways.${group}`, annotations: { 'api-approved.kubernetes.io': 'unapproved, a test' } },
-      spec: {
-        group,
-        scope: 'Namespaced',
-        names: { kind: 'Gateway', plural: 'gateways' },
-        versions: [{ name: 'v1', served: true, storage: true, schema }],
-      },
-    });
     const gateway = {
       apiVersion: `${group}/v1`,
       kind: 'Gateway',
@@ -68,6 +69,7 @@ describe('plan', () => {
       spec: { gatewayClassName: 'stunner', listeners: [{ name: 'udp', port: 3478, protocol: 'TURN-UDP' }] },
     };
     await expect.poll(() => cluster.api.apply(gateway)).toBeDefined();
+    onTestFinished(() => cluster.api.delete(gateway));
 
     const home = scratchFolder();
     mkdirSync(join(home, '.kube'));
@@ -138,12 +140,17 @@ describe('explain', () => {
   });
 
   test('in observe mode, does not call a port closed that still answers', async () => {
+    onTestFinished(async () => {
+      await cluster.label(node.object, { 'poolport.dev/mode': null });
+      await node.agent.process.until('enforcing', async () => (await client.ask(node.ip, 30080)) === 'refused');
+    });
     await cluster.label(node.object, { 'poolport.dev/mode': 'observe' });
     await expect.poll(() => client.ask(node.ip, 30080)).toBe('web');
     await expect.poll(() => onNode('explain', '30080')).toMatch(/would be closed.*Mode +observe/s);
   });
 
   test('with a dead agent, says where to run it', async () => {
+    onTestFinished(() => node.agent.start());
     await node.agent.stop('SIGKILL');
     for (const args of [['status'], ['explain', '30080']]) {
       const { exitCode, stderr } = await node.agent.command(...args);
