@@ -4,10 +4,12 @@ import { identityOf, type ObjectDiagnostic } from '../model/diagnostics.ts';
 import type { Enforced } from '../model/enforced.ts';
 import { diagnosticsOf } from '../model/refusals.ts';
 import type { Settings } from '../model/settings.ts';
+import type { Clock } from '../util/clock.ts';
 import { messageOf } from '../util/errors.ts';
+import { LogOnce } from '../util/log-once.ts';
 import { keepEvent } from './events.ts';
 import { type Correction, corrections, writePublished } from './published.ts';
-import { WriteQueue } from './write-queue.ts';
+import { type Write, WriteQueue } from './write-queue.ts';
 
 const WRITES = {
   event: { what: 'an Event', right: 'create, get and patch on events' },
@@ -18,25 +20,20 @@ export interface WriterContext {
   readonly client: ApiClient;
   readonly settings: Settings;
   readonly log: Logger;
+  readonly clock: Clock;
   wrote(kind: keyof typeof WRITES, result: 'success' | 'failure'): void;
 }
 
-/** The two things that the agent writes to the API server. */
+/** Writes Events and the annotation of published ports. */
 export class ApiWriter {
   readonly #events: WriteQueue<ObjectDiagnostic>;
   readonly #published: WriteQueue<Correction>;
   readonly #context: WriterContext;
-  readonly #failing = new Set<keyof typeof WRITES>();
 
   constructor(context: WriterContext) {
     this.#context = context;
-    const { client } = context;
-    this.#events = new WriteQueue((diagnostic, id, first, signal) =>
-      this.#counted('event', keepEvent(client, diagnostic, id, first, signal), signal),
-    );
-    this.#published = new WriteQueue((correction, _id, _first, signal) =>
-      this.#counted('published', writePublished(client, correction, signal), signal),
-    );
+    this.#events = this.#queue('event', (...write) => keepEvent(context.client, ...write));
+    this.#published = this.#queue('published', (item, _, signal) => writePublished(context.client, item, signal));
   }
 
   /** Called after each successful sync. */
@@ -51,19 +48,24 @@ export class ApiWriter {
     await Promise.all([this.#events.run(signal), this.#published.run(signal)]);
   }
 
-  async #counted<T>(kind: keyof typeof WRITES, write: Promise<T>, signal: AbortSignal): Promise<T> {
-    try {
-      const result = await write;
-      this.#context.wrote(kind, 'success');
-      this.#failing.delete(kind);
-      return result;
-    } catch (error) {
-      this.#context.wrote(kind, 'failure');
-      const fix = hasStatus(error, 403) ? `grant ${WRITES[kind].right}` : 'retrying';
-      if (!this.#failing.has(kind) && !signal.aborted)
-        this.#context.log.warn(`cannot write ${WRITES[kind].what} (${messageOf(error)}); ${fix}`);
-      this.#failing.add(kind);
-      throw error;
-    }
+  #queue<T>(kind: keyof typeof WRITES, write: Write<T>): WriteQueue<T> {
+    const { log, clock, wrote } = this.#context;
+    const warning = new LogOnce((message) => log.warn(message));
+    let failure: string | undefined;
+    return new WriteQueue(async (item, isFirstTry, signal) => {
+      try {
+        const delayMs = await write(item, isFirstTry, signal);
+        failure = undefined;
+        return delayMs;
+      } catch (error) {
+        const fix = hasStatus(error, 403) ? `grant ${WRITES[kind].right}` : 'retrying';
+        // The server's message names the object, so keep the first one: one line for the whole outage.
+        failure ??= `cannot write ${WRITES[kind].what} (${messageOf(error)}); ${fix}`;
+        throw error;
+      } finally {
+        wrote(kind, failure === undefined ? 'success' : 'failure');
+        if (!signal.aborted) warning.set(failure);
+      }
+    }, clock);
   }
 }

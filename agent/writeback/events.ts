@@ -1,10 +1,10 @@
 import { createHash } from 'node:crypto';
 import { type ApiClient, hasStatus } from '../cluster/api/client.ts';
-import { describeDiagnostic, eventReasonOf, type ObjectDiagnostic } from '../model/diagnostics.ts';
+import { describeDiagnostic, eventReasonOf, identityOf, type ObjectDiagnostic } from '../model/diagnostics.ts';
 import { jitter } from '../util/wait.ts';
 
 /** Well inside the hour for which the API server keeps an Event. */
-const REFRESH_MS = 20 * 60_000;
+const RENEW_MS = 20 * 60_000;
 const MAX_MESSAGE = 1000;
 
 interface StoredEvent {
@@ -14,19 +14,18 @@ interface StoredEvent {
 }
 
 /**
- * Makes sure that a diagnostic has a recent Event, and returns when to look again. The name is a hash of the
- * diagnostic, so a thousand nodes make one Event, and the first to see it ageing refreshes it for all.
+ * Makes sure that a diagnostic has a recent Event, and returns the time until the next check. Its name is a hash
+ * of the diagnostic, so all nodes share one Event, and the first node that finds it old renews it.
  */
 export async function keepEvent(
   client: ApiClient,
   diagnostic: ObjectDiagnostic,
-  id: string,
-  first: boolean,
+  isFirstTry: boolean,
   signal: AbortSignal,
-  refreshMs = REFRESH_MS,
 ): Promise<number> {
   const { kind, namespace, name, uid } = diagnostic.object;
-  const eventName = `${name.slice(0, 200).replace(/[.-]+$/, '')}.${createHash('sha256').update(id).digest('hex').slice(0, 16)}`;
+  const hash = createHash('sha256').update(identityOf(diagnostic)).digest('hex').slice(0, 16);
+  const eventName = `${name.slice(0, 200).replace(/[.-]+$/, '')}.${hash}`;
   const collection = `/api/v1/namespaces/${namespace}/events`;
   const path = `${collection}/${eventName}`;
   const now = new Date().toISOString().replace(/\.\d+/, '');
@@ -47,13 +46,13 @@ export async function keepEvent(
   const create = (): Promise<StoredEvent> => client.json(collection, { method: 'POST', body, signal });
   const read = (): Promise<StoredEvent> => client.json(path, { signal });
 
-  let event = await (first ? create() : read()).catch((error) => {
+  let event = await (isFirstTry ? create() : read()).catch((error) => {
     if (hasStatus(error, 409)) return read();
-    if (hasStatus(error, 404) && !first) return create();
+    if (hasStatus(error, 404) && !isFirstTry) return create();
     throw error;
   });
-  // Either way round, since some node's clock may be far off.
-  if (Math.abs(Date.now() - Date.parse(event.lastTimestamp ?? now)) > refreshMs) {
+  // A time in the future counts too, since another node's clock may be wrong.
+  if (Math.abs(Date.now() - Date.parse(event.lastTimestamp ?? now)) > RENEW_MS) {
     event = await client.json(path, {
       method: 'PATCH',
       body: { count: (event.count ?? 1) + 1, lastTimestamp: now },
@@ -62,5 +61,5 @@ export async function keepEvent(
   }
   // An offline yurthub echoes a write as if it had been made. Only the API server gives a UID.
   if (!event.metadata?.uid) throw new Error('the write was acknowledged but not stored');
-  return jitter(refreshMs);
+  return jitter(RENEW_MS);
 }

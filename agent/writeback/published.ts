@@ -3,6 +3,7 @@ import { FIELD_MANAGER } from '../cluster/slim.ts';
 import { addressesOfPod, type Enforced } from '../model/enforced.ts';
 import { ANNOTATIONS, type Pod } from '../model/objects.ts';
 import { formatPublished, type PublishedPort } from '../policy/annotations/publish.ts';
+import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
 
 export interface Correction {
@@ -16,21 +17,14 @@ export interface Correction {
  * only once it takes the pod off this list, because an offline yurthub reports writes that it did not make.
  */
 export function corrections(enforced: Enforced): Map<string, Correction> {
-  const {
-    outcome,
-    records: { pods },
-  } = enforced;
   const published = new Map<Pod, PublishedPort[]>();
-  for (const decision of outcome.decisions) {
+  for (const decision of enforced.outcome.decisions) {
     if (decision.kind !== 'published' || decision.state !== 'forwarded' || decision.target.kind !== 'pod') continue;
     const { pod, port } = decision.target;
-    published.set(pod, [
-      ...(published.get(pod) ?? []),
-      { ...port, hostIP: pod.hostIP ?? '', hostPort: decision.first },
-    ]);
+    cached(published, pod, () => []).push({ ...port, hostIP: pod.hostIP ?? '', hostPort: decision.first });
   }
   const found = new Map<string, Correction>();
-  for (const pod of pods) {
+  for (const pod of enforced.records.pods) {
     const ports = published
       .get(pod)
       ?.sort((a, b) => a.containerPort - b.containerPort || compareText(a.protocol, b.protocol));
@@ -51,12 +45,6 @@ export async function writePublished(
   const body = { metadata: { uid: pod.uid, annotations: { [ANNOTATIONS.published]: value } } };
   const query = { fieldManager: FIELD_MANAGER };
   const accept = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
-  await client.json(`/api/v1/namespaces/${pod.namespace}/pods/${pod.name}`, {
-    method: 'PATCH',
-    query,
-    body,
-    accept,
-    signal,
-  });
-  return undefined;
+  const path = `/api/v1/namespaces/${pod.namespace}/pods/${pod.name}`;
+  await client.json(path, { method: 'PATCH', query, body, accept, signal });
 }

@@ -1,52 +1,58 @@
+import type { Clock } from '../util/clock.ts';
 import { Backoff, sleep, Wakeup } from '../util/wait.ts';
 
 const FIRST_RETRY_MS = 2000;
 const MAX_RETRY_MS = 20_000;
+const PAUSE_AFTER_FAILURE_MS = 250;
 
-interface Errand<T> {
-  readonly task: T;
+/** Returns the time until the write is due again, or nothing to have it retried soon. */
+export type Write<T> = (item: T, isFirstTry: boolean, signal: AbortSignal) => Promise<number | undefined>;
+
+interface Pending<T> {
+  readonly item: T;
   readonly backoff: Backoff;
   due: number;
   tries: number;
 }
 
-/** Writes to the API server, one at a time and off the sync's path. Each is repeated for as long as it is wanted. */
+/** Makes writes one at a time, apart from the sync. Each is repeated for as long as its item is in the queue. */
 export class WriteQueue<T> {
-  /** Returns how long to wait before the next time, or nothing to try again soon. */
-  readonly #perform: (task: T, id: string, first: boolean, signal: AbortSignal) => Promise<number | undefined>;
-  readonly #wakeup = new Wakeup();
-  #errands = new Map<string, Errand<T>>();
+  readonly #write: Write<T>;
+  readonly #clock: Clock;
+  readonly #wakeup: Wakeup;
+  #pending = new Map<string, Pending<T>>();
 
-  constructor(perform: (task: T, id: string, first: boolean, signal: AbortSignal) => Promise<number | undefined>) {
-    this.#perform = perform;
+  constructor(write: Write<T>, clock: Clock) {
+    this.#write = write;
+    this.#clock = clock;
+    this.#wakeup = new Wakeup(clock);
   }
 
-  set(tasks: ReadonlyMap<string, T>): void {
-    if (tasks.size + this.#errands.size === 0) return;
-    const fresh = (task: T): Errand<T> => ({
-      task,
+  /** Replaces the queue's items. One whose key was there before keeps its schedule. */
+  set(items: ReadonlyMap<string, T>): void {
+    const add = (item: T): Pending<T> => ({
+      item,
       backoff: new Backoff(FIRST_RETRY_MS, MAX_RETRY_MS),
       due: 0,
       tries: 0,
     });
-    this.#errands = new Map([...tasks].map(([id, task]) => [id, this.#errands.get(id) ?? fresh(task)]));
+    this.#pending = new Map([...items].map(([key, item]) => [key, this.#pending.get(key) ?? add(item)]));
     this.#wakeup.notify();
   }
 
   async run(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
-      let next: [string, Errand<T>] | undefined;
-      for (const entry of this.#errands) if (next === undefined || entry[1].due < next[1].due) next = entry;
-      if (next === undefined || next[1].due > performance.now()) {
-        await this.#wakeup.wait(signal, next && next[1].due - performance.now());
+      let next: Pending<T> | undefined;
+      for (const pending of this.#pending.values()) if (next === undefined || pending.due < next.due) next = pending;
+      if (next === undefined || next.due > this.#clock.now()) {
+        await this.#wakeup.wait(signal, next && next.due - this.#clock.now());
         continue;
       }
-      const [id, errand] = next;
-      const restMs = await this.#perform(errand.task, id, errand.tries++ === 0, signal).catch(() => 'failed' as const);
-      if (typeof restMs === 'number') errand.backoff.reset();
-      errand.due = performance.now() + (typeof restMs === 'number' ? restMs : errand.backoff.next());
-      // However many are waiting, a server in trouble gets a few requests a second.
-      if (restMs === 'failed') await sleep(250, signal);
+      // However many writes are due, a failing server gets only a few requests a second.
+      const pause = (): Promise<void> => sleep(PAUSE_AFTER_FAILURE_MS, signal, this.#clock);
+      const delayMs = await this.#write(next.item, next.tries++ === 0, signal).catch(pause);
+      if (typeof delayMs === 'number') next.backoff.reset();
+      next.due = this.#clock.now() + (delayMs ?? next.backoff.next());
     }
   }
 }
