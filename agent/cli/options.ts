@@ -12,7 +12,8 @@ interface CommandSpec {
 export function defineCommand(name: string, spec: CommandSpec): Command {
   const command = new Command(name).description(spec.description);
   for (const option of spec.options) command.addOption(option);
-  return command.addHelpText('after', examples(...Object.entries(spec.examples)));
+  const examples = Object.entries(spec.examples).map(([purpose, text]) => `  # ${purpose}\n  ${text}`);
+  return command.addHelpText('after', `\nExamples:\n${examples.join('\n\n')}`);
 }
 
 export function outputFlag(...formats: [preset: string, ...others: string[]]): Option {
@@ -27,8 +28,4 @@ export function filenameFlag(): Option {
 
 export function inGroup(heading: string, options: Option[]): Option[] {
   return options.map((option) => option.helpGroup(heading));
-}
-
-export function examples(...entries: [purpose: string, command: string][]): string {
-  return `\nExamples:\n${entries.map(([purpose, command]) => `  # ${purpose}\n  ${command}`).join('\n\n')}`;
 }
