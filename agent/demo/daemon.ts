@@ -9,6 +9,11 @@ export interface Exit {
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
+export interface LogRecord {
+  readonly msg: string;
+  readonly [field: string]: unknown;
+}
+
 const MAX_LINES = 50_000;
 const LINES_IN_ERRORS = 30;
 
@@ -45,6 +50,11 @@ export class Daemon {
     return this.#running;
   }
 
+  /** The lines that are JSON. */
+  get records(): LogRecord[] {
+    return this.lines.filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));
+  }
+
   signal(signal: NodeJS.Signals): void {
     this.#child.kill(signal);
   }
@@ -56,7 +66,7 @@ export class Daemon {
     return this.exited;
   }
 
-  /** Waits for a condition; fails with the program's last words if it exits or takes too long. */
+  /** Waits for a condition; fails with the program's last lines if it exits or takes too long. */
   async until(what: string, check: () => boolean | Promise<boolean>, timeoutMs?: number): Promise<void> {
     const checkWhileRunning = async () => {
       if (await check()) return true;

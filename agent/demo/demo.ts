@@ -1,7 +1,11 @@
 import { execa } from 'execa';
-import { isIsolated, isolated } from './isolation.ts';
-import { Sandbox } from './sandbox.ts';
-import { NEEDS } from './tools/catalog.ts';
+import { messageOf } from '../util/errors.ts';
+import { isIsolated, isolated, SCRATCH_DIR } from './isolation.ts';
+import { ControlPlane } from './kubernetes/control-plane.ts';
+import { ManifestFolder } from './kubernetes/manifest-folder.ts';
+import { createLan } from './network/topology.ts';
+import { Stage } from './stage.ts';
+import { CONTROL_PLANE_TOOLS, NAMESPACE_TOOLS } from './tools/catalog.ts';
 import { ensureTools } from './tools/ensure.ts';
 import { tour } from './tour.ts';
 
@@ -12,24 +16,29 @@ export interface DemoOptions {
 
 /** Runs twice: on the host it gathers the tools and starts itself again in isolation, where it gives the tour. */
 export async function demo({ kubernetes, install }: DemoOptions): Promise<number> {
-  if (!isIsolated()) {
-    await ensureTools(kubernetes ? NEEDS.controlPlane : NEEDS.sandbox, { install });
-    const { file, args, env } = isolated([process.execPath, ...process.execArgv, ...process.argv.slice(1)]);
-    const { exitCode = 1 } = await execa(file, args, { env, stdio: 'inherit', reject: false });
-    return exitCode;
+  if (isIsolated()) {
+    // Exiting ends the isolation, and with it every program that the tour started.
+    process.exit(await giveTour(kubernetes));
   }
+  await ensureTools(kubernetes ? CONTROL_PLANE_TOOLS : NAMESPACE_TOOLS, { install });
+  const { file, args, env } = isolated([process.execPath, ...process.execArgv, ...process.argv.slice(1)]);
+  const { exitCode = 1 } = await execa(file, args, { env, stdio: 'inherit', reject: false });
+  return exitCode;
+}
 
+async function giveTour(kubernetes: boolean): Promise<number> {
   console.log(
     kubernetes
       ? 'Starting etcd, kube-apiserver and three nodes, each with kube-proxy and an agent, in network namespaces.'
       : 'Starting three nodes in network namespaces. Their agents read manifests and serve node ports themselves.',
   );
-  const sandbox: Sandbox = await (kubernetes ? Sandbox.withControlPlane() : Sandbox.withManifests());
   try {
-    await tour(sandbox, kubernetes ? { kubeProxy: 'nftables', flags: [] } : { flags: ['--serve', 'all'] });
+    await createLan();
+    await tour(new Stage(kubernetes ? await ControlPlane.start(SCRATCH_DIR) : new ManifestFolder(SCRATCH_DIR)));
     console.log('\nEvery packet agreed with the annotations.');
     return 0;
-  } finally {
-    await sandbox.close();
+  } catch (error) {
+    console.error(`poolport: ${messageOf(error)}`);
+    return 1;
   }
 }

@@ -1,5 +1,5 @@
 /**
- * The outer wall of the sandbox. A process started through `isolated` has its own network, mounts and process table:
+ * A process started through `isolated` has its own network, mounts and process table:
  * it has no route to anywhere, and the kernel ends all that it started when it exits.
  */
 import { readlinkSync } from 'node:fs';

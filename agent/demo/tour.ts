@@ -1,36 +1,24 @@
-import type { KubeProxyMode } from './kubernetes/kube-proxy.ts';
-import { ECHO_PORT, podObject, service } from './kubernetes/objects.ts';
-import type { SandboxPod } from './node.ts';
+import { podObject, service } from './kubernetes/objects.ts';
+import { ECHO_PORT } from './network/echo.ts';
 import { type Column, showPorts } from './port-table.ts';
-import type { Sandbox } from './sandbox.ts';
+import type { DemoPod, Stage } from './stage.ts';
 
 const LISTEN = 'nodeport.openyurt.io/listen';
 
-export interface TourOptions {
-  readonly kubeProxy?: KubeProxyMode;
-  /** For every agent. */
-  readonly flags: readonly string[];
-}
-
 /** What `poolport demo` shows. Each step says what it expects, and fails if a packet finds otherwise. */
-export async function tour(sandbox: Sandbox, { kubeProxy, flags }: TourOptions): Promise<void> {
-  const { cluster } = sandbox;
+export async function tour(stage: Stage): Promise<void> {
+  const { cluster } = stage;
   const [edge1, edge2, edge3] = await Promise.all([
-    sandbox.addNode('edge-1', { pool: 'hangzhou', kubeProxy }),
-    sandbox.addNode('edge-2', { pool: 'beijing', kubeProxy }),
-    sandbox.addNode('edge-3', { kubeProxy }),
+    stage.addNode('edge-1', 'hangzhou'),
+    stage.addNode('edge-2', 'beijing'),
+    stage.addNode('edge-3'),
   ]);
-  const pools = new Map([
-    [edge1, 'hangzhou'],
-    [edge2, 'beijing'],
-    [edge3, '(none)'],
-  ]);
-  const show = (...columns: Column[]) => showPorts(sandbox.client, pools, columns);
+  const show = (...columns: Column[]) => showPorts([edge1, edge2, edge3], columns);
   const [shopPod, dnsPod, cameraPod, gamePod] = await Promise.all([
-    edge1.addPod('shop'),
-    edge2.addPod('dns'),
-    edge1.addPod('camera'),
-    edge3.addPod('game'),
+    stage.addPod('shop', edge1),
+    stage.addPod('dns', edge2),
+    stage.addPod('camera', edge1),
+    stage.addPod('game', edge3),
   ]);
 
   const shop = service('shop', { ports: [{ name: 'http', nodePort: 30080 }], annotations: { [LISTEN]: 'hangzhou' } });
@@ -40,7 +28,6 @@ export async function tour(sandbox: Sandbox, { kubeProxy, flags }: TourOptions):
   });
   await cluster.expose(shop, [shopPod]);
   await cluster.expose(dns, [dnsPod]);
-  await Promise.all(sandbox.nodes.map((node) => node.agent.start({ flags })));
   const shopPort = { port: 30080, server: shopPod };
   const dnsPort = { port: 30053, protocol: 'udp', server: dnsPod } as const;
 
@@ -55,8 +42,7 @@ export async function tour(sandbox: Sandbox, { kubeProxy, flags }: TourOptions):
   await show({ ...shopPort, openOn: [edge2, edge3] }, { ...dnsPort, openOn: [edge2, edge3] });
 
   step('3. Move a node, and its ports follow its new pool.', ['Node edge-3    apps.openyurt.io/nodepool: hangzhou']);
-  await edge3.moveTo('hangzhou');
-  pools.set(edge3, 'hangzhou');
+  await stage.moveNode(edge3, 'hangzhou');
   await show({ ...shopPort, openOn: [edge2] }, { ...dnsPort, openOn: [edge2] });
 
   step('4. Ports that Kubernetes alone does not give you.', [
@@ -81,9 +67,9 @@ function step(title: string, changes: readonly string[]): void {
 }
 
 /** Manifests have no API to write `poolport.dev/published` to, but the agent's log always names the port. */
-async function publishedPort({ name, node: { agent } }: SandboxPod): Promise<number> {
+async function publishedPort({ name, node: { agent } }: DemoPod): Promise<number> {
   const announcement = () =>
-    agent.logs.find(({ msg, owner }) => msg === 'port changed' && owner === `Pod default/${name}`);
-  await agent.process.until(`a published port for ${name}`, () => announcement() !== undefined);
+    agent.records.find(({ msg, owner }) => msg === 'port changed' && owner === `Pod default/${name}`);
+  await agent.until(`a published port for ${name}`, () => announcement() !== undefined);
   return Number.parseInt(String(announcement()?.port), 10);
 }

@@ -7,6 +7,7 @@ import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterEach, expect, onTestFinished, test, vi } from 'vitest';
 import { SCRATCH_DIR } from '../../agent/demo/isolation.ts';
+import { apt, deb, kubernetes } from '../../agent/demo/tools/catalog.ts';
 import { ensureTools } from '../../agent/demo/tools/ensure.ts';
 import { downloadVerified } from '../../agent/demo/tools/release.ts';
 
@@ -42,9 +43,17 @@ test('a download that does not match is not kept', async () => {
 test('where it cannot install a package, it gives the command', async () => {
   vi.stubEnv('PATH', emptyDir());
 
-  await expect(ensureTools(['etcd', 'git'], { install: false })).rejects.toThrow(
-    'sudo apt-get update && sudo apt-get install --yes --no-install-recommends etcd-server git && ' +
-      'sudo systemctl disable --now etcd',
+  await expect(ensureTools({ etcd: deb('etcd-server'), git: apt('git') }, { install: false })).rejects.toThrow(
+    /sudo apt-get update && sudo apt-get install --yes --no-install-recommends git$/,
+  );
+});
+
+test('a server is never left to apt, which would start it', async () => {
+  vi.stubEnv('PATH', emptyDir());
+  vi.stubEnv('XDG_CACHE_HOME', emptyDir());
+
+  await expect(ensureTools({ etcd: deb('etcd-server') }, { install: false })).rejects.toThrow(
+    'missing etcd: add --install to download it',
   );
 });
 
@@ -54,7 +63,7 @@ test('KUBE_BIN_DIR comes before the PATH', async () => {
   vi.stubEnv('PATH', process.env.PATH);
   vi.stubEnv('KUBE_BIN_DIR', dir);
 
-  await ensureTools(['kubectl'], { install: false });
+  await ensureTools({ kubectl: kubernetes('kubernetes-client') }, { install: false });
 
   expect((await execa('kubectl')).stdout).toBe('hello');
 });

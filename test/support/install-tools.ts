@@ -1,5 +1,5 @@
-import { NEEDS } from '../../agent/demo/tools/catalog.ts';
 import { ensureTools } from '../../agent/demo/tools/ensure.ts';
+import { NEEDS } from './tools/catalog.ts';
 
 /** Vitest's global set-up: runs on the host, once for each suite that has a file to run. */
 export default async function installTools(project) {

@@ -3,7 +3,7 @@ import { type Reply, request } from '../http.ts';
 import type { KubeObject } from './objects.ts';
 
 const APPLY = 'application/apply-patch+yaml';
-const MERGE_PATCH = 'application/merge-patch+json';
+export const MERGE_PATCH = 'application/merge-patch+json';
 
 export interface Credentials {
   readonly server: string;
@@ -20,26 +20,21 @@ export class ApiError extends Error {
   }
 }
 
-/** The few verbs that the sandbox needs. It shares no code with the agent's client, which it is there to test. */
+/** It shares no code with the agent's client, which it is there to check. */
 export class ApiClient {
   readonly credentials: Credentials;
-  readonly #connections: Agent;
+  protected readonly connections: Agent;
 
   constructor(credentials: Credentials) {
     this.credentials = credentials;
-    this.#connections = new Agent({ ca: credentials.ca, keepAlive: true, maxSockets: 16 });
-  }
-
-  /** The same server, as somebody else. */
-  as(token: string): ApiClient {
-    return new ApiClient({ ...this.credentials, token });
+    this.connections = new Agent({ ca: credentials.ca, keepAlive: true, maxSockets: 16 });
   }
 
   /** Returns the reply whatever its status. */
   request(method: string, path: string, body?: object, contentType = 'application/json'): Promise<Reply> {
     const { server, token } = this.credentials;
     const headers = { authorization: `Bearer ${token}`, 'content-type': contentType };
-    return request(server + path, { method, headers, agent: this.#connections }, body && JSON.stringify(body));
+    return request(server + path, { method, headers, agent: this.connections }, body && JSON.stringify(body));
   }
 
   /** Returns the reply's JSON, or throws an `ApiError`. */
@@ -49,35 +44,12 @@ export class ApiClient {
     return JSON.parse(reply.body);
   }
 
-  get<T extends KubeObject>(object: T): Promise<T> {
-    return this.send('GET', pathOf(object));
-  }
-
-  async list<T = KubeObject>(path: string): Promise<T[]> {
-    return (await this.send<{ items: T[] }>('GET', path)).items;
-  }
-
   /** Server-side apply. The status, if there is one, is patched in: apply refuses a Node with two InternalIPs. */
   async apply<T extends KubeObject>(object: T): Promise<T> {
     const { status, ...withoutStatus } = object;
     const path = pathOf(object);
     const applied = await this.send<T>('PATCH', `${path}?fieldManager=sandbox&force=true`, withoutStatus, APPLY);
     return status ? this.send('PATCH', `${path}/status`, { status }, MERGE_PATCH) : applied;
-  }
-
-  patch<T extends KubeObject>(object: T, mergePatch: object): Promise<T> {
-    return this.send('PATCH', pathOf(object), mergePatch, MERGE_PATCH);
-  }
-
-  /** With a grace period, a Pod stays terminating: there is no kubelet to finish the job. */
-  async delete(object: KubeObject, gracePeriodSeconds = 0): Promise<void> {
-    const path = `${pathOf(object)}?gracePeriodSeconds=${gracePeriodSeconds}`;
-    const reply = await this.request('DELETE', path);
-    if (reply.status >= 300 && reply.status !== 404) throw new ApiError(`DELETE ${path}`, reply);
-  }
-
-  close(): void {
-    this.#connections.destroy();
   }
 }
 

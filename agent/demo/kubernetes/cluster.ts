@@ -10,19 +10,14 @@ export interface AgentAccess {
 /** Values to set; `null` removes the key. */
 export type Edits = Readonly<Record<string, string | null>>;
 
-/** Where the sandbox's objects live: a real API server, or a folder of manifests. Tests edit both the same way. */
+/** Where the objects live: a real API server, or a folder of manifests. Both are edited the same way. */
 export abstract class Cluster {
-  readonly #applied = new Map<string, KubeObject>();
+  protected readonly applied = new Map<string, KubeObject>();
 
   /** Creates the objects, or replaces what was last applied under their names. */
   async apply(...objects: (KubeObject | readonly KubeObject[])[]): Promise<void> {
     await this.write(objects.flat());
-    for (const object of objects.flat()) this.#applied.set(keyOf(object), object);
-  }
-
-  async delete(...objects: (KubeObject | readonly KubeObject[])[]): Promise<void> {
-    await this.erase(objects.flat());
-    for (const object of objects.flat()) this.#applied.delete(keyOf(object));
+    for (const object of objects.flat()) this.applied.set(keyOf(object), object);
   }
 
   /** Applies a Service and the slices that put these pods behind it. */
@@ -39,19 +34,12 @@ export abstract class Cluster {
     return this.#edit(object, 'labels', edits);
   }
 
-  /** Deletes every Service, EndpointSlice and Pod that was applied. */
-  clear(): Promise<void> {
-    return this.delete([...this.#applied.values()].filter(({ kind }) => /^(Service|EndpointSlice|Pod)$/.test(kind)));
-  }
-
   /** Prepares for an agent on this node. Credentials, if there are any, go into `secretsDir`. */
   abstract admitAgent(nodeName: string, secretsDir: string): Promise<AgentAccess>;
-  abstract close(): Promise<void>;
   protected abstract write(objects: readonly KubeObject[]): Promise<void>;
-  protected abstract erase(objects: readonly KubeObject[]): Promise<void>;
 
   #edit(object: KubeObject, field: 'labels' | 'annotations', edits: Edits): Promise<void> {
-    const current = this.#applied.get(keyOf(object)) ?? object;
+    const current = this.applied.get(keyOf(object)) ?? object;
     return this.apply({
       ...current,
       metadata: { ...current.metadata, [field]: edited(current.metadata[field], edits) },

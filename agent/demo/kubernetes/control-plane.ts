@@ -1,12 +1,10 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { execa } from 'execa';
 import { parseAllDocuments } from 'yaml';
 import { Daemon } from '../daemon.ts';
 import { isOk } from '../http.ts';
 import { GATEWAY, SERVICE_CIDRS } from '../network/addresses.ts';
-import type { Host } from '../network/host.ts';
 import { packageFile } from '../package-files.ts';
 import { ApiClient } from './api-client.ts';
 import { type AgentAccess, Cluster } from './cluster.ts';
@@ -17,78 +15,43 @@ export const API_SERVER = `https://${GATEWAY.IPv4}:${API_PORT}`;
 export const AGENT_NAMESPACE = 'poolport-system';
 const AGENT_ACCOUNT = 'poolport';
 const ETCD_URL = 'http://127.0.0.1:2379';
-const WITHOUT_CONTROLLERS = '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition';
-
-// `drop` is a dead uplink: open connections just fall silent. `reject` resets them.
-const PARTITION_RULES = `
-  table ip partition {
-    set drop_from { type ipv4_addr; }
-    set reject_from { type ipv4_addr; }
-    chain input {
-      type filter hook input priority 0;
-      ip saddr @drop_from tcp dport ${API_PORT} drop
-      ip saddr @reject_from tcp dport ${API_PORT} reject with tcp reset
-    }
-    chain output {
-      type filter hook output priority 0;
-      ip daddr @drop_from tcp sport ${API_PORT} drop
-      ip daddr @reject_from tcp sport ${API_PORT} tcp flags & rst == 0 drop
-    }
-  }`;
-
-export interface ControlPlaneOptions {
-  /** Whether to apply daemonset/poolport.yaml, which is where agents get their rights. Yes unless given. */
-  readonly install?: boolean;
-  /** Set by a caller that runs the controller manager: keeps the admission plugins that wait for it. */
-  readonly controllers?: boolean;
-  readonly apiServerFlags?: readonly string[];
-}
+export const WITHOUT_CONTROLLERS = '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition';
 
 /** Real etcd and kube-apiserver, with RBAC on. No controller, scheduler or kubelet runs. */
 export class ControlPlane extends Cluster {
+  /** The path of a kubeconfig with every right. */
+  readonly kubeconfig: string;
+  protected readonly etcd: Daemon;
+  protected apiServer: Daemon | undefined;
   readonly #dir: string;
   readonly #flags: readonly string[];
   readonly #adminToken = randomUUID();
-  #etcd: Daemon | undefined;
-  #apiServer: Daemon | undefined;
   #api: ApiClient | undefined;
 
-  static async start(dir: string, options: ControlPlaneOptions = {}): Promise<ControlPlane> {
-    const flags = [...(options.controllers ? [] : [WITHOUT_CONTROLLERS]), ...(options.apiServerFlags ?? [])];
-    const plane = new ControlPlane(join(dir, 'control-plane'), flags);
-    await execa('nft', [PARTITION_RULES]);
-    plane.#startEtcd();
+  static async start(dir: string): Promise<ControlPlane> {
+    const plane = new ControlPlane(dir, [WITHOUT_CONTROLLERS]);
     await plane.startApiServer();
-    plane.writeKubeconfig('admin', plane.#adminToken);
-    plane.writeKubeconfig('kube-proxy', plane.#adminToken, `https://[${GATEWAY.IPv6}]:${API_PORT}`);
-    if (options.install ?? true) await plane.install();
+    await plane.install();
     return plane;
   }
 
-  private constructor(dir: string, flags: readonly string[]) {
+  protected constructor(parent: string, flags: readonly string[]) {
     super();
+    const dir = join(parent, 'control-plane');
     this.#dir = dir;
     this.#flags = flags;
     mkdirSync(dir);
     const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
     writeFileSync(join(dir, 'tokens.key'), privateKey.export({ type: 'sec1', format: 'pem' }));
     writeFileSync(join(dir, 'users.csv'), `${this.#adminToken},admin,admin,system:masters\n`);
+    this.kubeconfig = this.writeKubeconfig('admin', this.#adminToken);
+    this.etcd = startEtcd(join(dir, 'etcd'));
   }
 
   /** A client with every right. */
   get api(): ApiClient {
     if (!this.#api) throw new Error('the API server has not been started');
     return this.#api;
-  }
-
-  /** The path of a kubeconfig with every right. */
-  get kubeconfig(): string {
-    return join(this.#dir, 'admin.kubeconfig');
-  }
-
-  /** Like `kubeconfig`, but over IPv6, which `partition` leaves alone. */
-  get kubeProxyKubeconfig(): string {
-    return join(this.#dir, 'kube-proxy.kubeconfig');
   }
 
   /** Applies a manifest, the shipped one unless given. Its DaemonSet stays idle. */
@@ -125,14 +88,9 @@ export class ControlPlane extends Cluster {
 
   /** A token like the one that kubelet gives to the agent's pod on this node. */
   async agentToken(nodeName: string): Promise<string> {
-    const pod = agentPod(nodeName);
+    const pod = agentPodObject(nodeName);
     await this.api.apply(pod);
     return this.token(AGENT_NAMESPACE, AGENT_ACCOUNT, pod.metadata.name);
-  }
-
-  /** Voids the tokens of this node's agent. The API server remembers a good token for up to 10 s. */
-  revokeAgentTokens(nodeName: string): Promise<void> {
-    return this.api.delete(agentPod(nodeName));
   }
 
   async admitAgent(nodeName: string, secretsDir: string): Promise<AgentAccess> {
@@ -146,19 +104,6 @@ export class ControlPlane extends Cluster {
       renameSync(join(secretsDir, 'draft'), join(secretsDir, name));
     }
     return { flags: [], env: { KUBERNETES_SERVICE_HOST: GATEWAY.IPv4, KUBERNETES_SERVICE_PORT: `${API_PORT}` } };
-  }
-
-  /**
-   * Cuts a node's agent off from the API server, and returns the cure.
-   * kube-proxy keeps its link, which is the harder case: it goes on opening ports that the agent has not heard of.
-   */
-  async partition(node: Host, how: 'drop' | 'reject' = 'drop'): Promise<() => Promise<void>> {
-    const element = `element ip partition ${how}_from { ${node.ip} }`;
-    await execa('nft', [`add ${element}`]);
-    return async () => {
-      // Adding it first makes a second cure harmless.
-      await execa('nft', [`add ${element}; delete ${element}`]);
-    };
   }
 
   async startApiServer(): Promise<void> {
@@ -178,7 +123,7 @@ export class ControlPlane extends Cluster {
       '--allow-privileged',
       ...this.#flags,
     ]);
-    this.#apiServer = server;
+    this.apiServer = server;
     await server.until('its certificate', () => existsSync(join(this.#dir, 'apiserver.key')));
     const ca = readFileSync(this.#caFile, 'utf8');
     const headers = { authorization: `Bearer ${this.#adminToken}` };
@@ -188,46 +133,25 @@ export class ControlPlane extends Cluster {
     this.#api = new ApiClient({ server: API_SERVER, ca, token: this.#adminToken });
   }
 
-  async stopApiServer(): Promise<void> {
-    this.#api?.close();
-    await this.#apiServer?.stop();
-  }
-
-  async close(): Promise<void> {
-    await Promise.all([this.stopApiServer(), this.#etcd?.stop(), execa('nft', ['delete table ip partition'])]);
-  }
-
   protected async write(objects: readonly KubeObject[]): Promise<void> {
     for (const object of objects) await this.api.apply(object);
-  }
-
-  protected async erase(objects: readonly KubeObject[]): Promise<void> {
-    await Promise.all(objects.map((object) => this.api.delete(object)));
   }
 
   get #caFile(): string {
     return join(this.#dir, 'apiserver.crt');
   }
-
-  #startEtcd(): void {
-    this.#etcd = new Daemon(
-      'etcd',
-      [
-        'etcd',
-        `--data-dir=${join(this.#dir, 'etcd')}`,
-        `--listen-client-urls=${ETCD_URL}`,
-        `--advertise-client-urls=${ETCD_URL}`,
-        // A lone member waits out an election like any other.
-        '--heartbeat-interval=20',
-        '--election-timeout=100',
-      ],
-      // etcd 3.4 wants this on arm64.
-      process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {},
-    );
-  }
 }
 
-function agentPod(nodeName: string): KubeObject {
+function startEtcd(dir: string): Daemon {
+  const urls = [`--listen-client-urls=${ETCD_URL}`, `--advertise-client-urls=${ETCD_URL}`];
+  // A lone member waits out an election like any other.
+  const quickElection = ['--heartbeat-interval=20', '--election-timeout=100'];
+  // etcd 3.4 wants this on arm64.
+  const env = process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {};
+  return new Daemon('etcd', ['etcd', `--data-dir=${dir}`, ...urls, ...quickElection], env);
+}
+
+export function agentPodObject(nodeName: string): KubeObject {
   return {
     apiVersion: 'v1',
     kind: 'Pod',

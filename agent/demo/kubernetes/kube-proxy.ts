@@ -1,12 +1,12 @@
 import type { Daemon } from '../daemon.ts';
 import { CLUSTER_CIDRS, FAMILIES } from '../network/addresses.ts';
-import type { Host } from '../network/host.ts';
+import type { Namespace } from '../network/namespace.ts';
 
 export type KubeProxyMode = 'nftables' | 'iptables';
 
 /** Starts the real kube-proxy and waits for its first sync. Later flags override earlier ones. */
 export async function startKubeProxy(
-  node: Host,
+  node: Namespace,
   kubeconfig: string,
   mode: KubeProxyMode,
   flags: readonly string[] = [],

@@ -8,10 +8,9 @@ import type {
   V1ServiceSpec,
 } from '@kubernetes/client-node';
 import { type DualStack, FAMILIES } from '../network/addresses.ts';
+import { ECHO_PORT } from '../network/echo.ts';
 
 export const POOL_LABEL = 'apps.openyurt.io/nodepool';
-/** Where a pod's echo servers listen unless told otherwise. */
-export const ECHO_PORT = 8080;
 
 export type Strings = Readonly<Record<string, string>>;
 
@@ -47,11 +46,6 @@ export interface ServiceOptions extends MetadataOptions {
 
 export interface Service extends KubeObject {
   readonly spec: V1ServiceSpec & { readonly ports: V1ServicePort[] };
-}
-
-/** One node port number on both TCP and UDP. */
-export function tcpAndUdp(nodePort: number, port = 80): V1ServicePort[] {
-  return ['TCP', 'UDP'].map((protocol) => ({ name: `${protocol.toLowerCase()}-${port}`, protocol, port, nodePort }));
 }
 
 /** A dual-stack Service. */
@@ -156,10 +150,6 @@ export function podObject(pod: PodLike, options: PodOptions = {}): KubeObject {
       ...options.status,
     },
   };
-}
-
-export function namespaceObject(name: string, labels: Strings = {}): KubeObject {
-  return { apiVersion: 'v1', kind: 'Namespace', metadata: { name, labels } };
 }
 
 function metadata(name: string, { namespace = 'default', labels, annotations }: MetadataOptions) {

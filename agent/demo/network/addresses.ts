@@ -7,17 +7,9 @@ export const FAMILIES: readonly Family[] = ['IPv4', 'IPv6'];
 export const PREFIX_LENGTH = { IPv4: 24, IPv6: 64 } as const;
 export const CLUSTER_CIDRS: DualStack = { IPv4: '10.244.0.0/16', IPv6: 'fd00:244::/32' };
 export const SERVICE_CIDRS: DualStack = { IPv4: '10.96.0.0/16', IPv6: 'fd00:96::/112' };
-/** Free for load-balancer and external IPs: no host holds them. */
-export const EXTERNAL_CIDRS: DualStack = { IPv4: '203.0.113.0/24', IPv6: '2001:db8:113::/64' };
 
 /** The link that all nodes and clients share. */
 export const lanAddresses = (host: number): DualStack => ({ IPv4: `192.0.2.${host}`, IPv6: `2001:db8::${host}` });
-
-/** A second subnet on that link, for addresses that a node holds but its Node object does not list. */
-export const secondaryAddresses = (host: number): DualStack => ({
-  IPv4: `198.51.100.${host}`,
-  IPv6: `2001:db8:100::${host}`,
-});
 
 export const podAddresses = (node: number, pod: number): DualStack => ({
   IPv4: `10.244.${node}.${pod}`,

@@ -1,33 +1,50 @@
-import { existsSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { execa } from 'execa';
-import type { DebianTool } from './catalog.ts';
 
-const SERVICE_POLICY = '/usr/sbin/policy-rc.d';
 const INSTALL = ['install', '--yes', '--no-install-recommends'];
-
-const packagesOf = (tools: readonly DebianTool[]) => [...new Set(tools.map((tool) => tool.debian))];
-const unitsOf = (tools: readonly DebianTool[]) => [...new Set(tools.flatMap((tool) => tool.unit ?? []))];
+const run = execa({ stdin: 'ignore', stdout: 2, stderr: 2, env: { DEBIAN_FRONTEND: 'noninteractive' } });
 
 /** What a person would type to get the same result as `installDebian`. */
-export function debianCommand(tools: readonly DebianTool[]): string {
-  const steps = ['apt-get update', `apt-get ${[...INSTALL, ...packagesOf(tools)].join(' ')}`];
-  if (unitsOf(tools).length > 0) steps.push(`systemctl disable --now ${unitsOf(tools).join(' ')}`);
-  return steps.map((step) => `sudo ${step}`).join(' && ');
+export function debianCommand(packages: readonly string[]): string {
+  return `sudo apt-get update && sudo apt-get ${[...INSTALL, ...packages].join(' ')}`;
 }
 
-/** Installs packages for their programs alone: their servers start neither now nor at the next boot. */
-export async function installDebian(tools: readonly DebianTool[]): Promise<void> {
-  const run = execa({ stdin: 'ignore', stdout: 2, stderr: 2, env: { DEBIAN_FRONTEND: 'noninteractive' } });
-  // A policy that is already there is the administrator's.
-  const needsPolicy = !existsSync(SERVICE_POLICY);
-  if (needsPolicy) writeFileSync(SERVICE_POLICY, '#!/bin/sh\nexit 101\n', { mode: 0o755 });
+export async function installDebian(packages: readonly string[]): Promise<void> {
+  await run('apt-get', ['update']);
+  await run('apt-get', [...INSTALL, ...packages]);
+}
+
+/**
+ * Unpacks packages into `root`, with the dependencies that this machine lacks. It needs no privileges and runs none
+ * of their scripts, so no service starts. `settings` are further apt options.
+ */
+export async function unpackDebian(packages: readonly string[], root: string, settings: string[] = []): Promise<void> {
+  mkdirSync(dirname(root), { recursive: true });
+  const work = mkdtempSync(`${root}.draft-`);
   try {
-    await run('apt-get', ['update']);
-    await run('apt-get', [...INSTALL, ...packagesOf(tools)]);
+    for (const dir of ['lists/partial', 'archives/partial']) mkdirSync(join(work, dir), { recursive: true });
+    const options = [`Dir::State=${work}`, `Dir::Cache=${work}`, 'Dir::State::status=/var/lib/dpkg/status'];
+    const privately = [...options, 'Debug::NoLocking=1', 'APT::Sandbox::User=root', ...settings];
+    const aptGet = (...args: string[]) => run('apt-get', ['-qq', ...privately.flatMap((o) => ['-o', o]), ...args]);
+    await aptGet('update');
+    await aptGet(...INSTALL, '--download-only', '--reinstall', ...packages);
+    for (const file of readdirSync(join(work, 'archives')).filter((name) => name.endsWith('.deb'))) {
+      await run('dpkg-deb', ['--extract', join(work, 'archives', file), join(work, 'root')]);
+    }
+    if (!existsSync(root)) renameSync(join(work, 'root'), root);
   } finally {
-    if (needsPolicy) rmSync(SERVICE_POLICY);
+    rmSync(work, { recursive: true, force: true });
   }
-  if (unitsOf(tools).length === 0 || !existsSync('/bin/systemctl')) return;
-  const now = existsSync('/run/systemd/system') ? ['--now'] : [];
-  await run('systemctl', ['disable', ...now, ...unitsOf(tools)]);
+}
+
+/** Writes a script into `prefix`/bin that runs a program from `prefix`/root with the libraries unpacked there. */
+export function writeLauncher(prefix: string, program: string): void {
+  const root = join(prefix, 'root');
+  const path = ['usr/bin', 'usr/sbin'].map((dir) => join(root, dir, program)).find(existsSync);
+  if (!path) throw new Error(`there is no ${program} in ${root}`);
+  const libraries = `$(printf %s: '${root}'/usr/lib/*-linux-*)'${root}/usr/lib'`;
+  mkdirSync(join(prefix, 'bin'), { recursive: true });
+  const script = `#!/bin/sh\nLD_LIBRARY_PATH=${libraries} exec '${path}' "$@"\n`;
+  writeFileSync(join(prefix, 'bin', program), script, { mode: 0o755 });
 }

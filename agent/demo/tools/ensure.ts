@@ -2,58 +2,66 @@ import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { execa } from 'execa';
-import { Fatal } from '../../util/errors.ts';
+import { Fatal, messageOf } from '../../util/errors.ts';
 import { isolated } from '../isolation.ts';
-import { type CondaTool, type DebianTool, KUBERNETES_VERSION, TOOLS, type ToolName } from './catalog.ts';
-import { debianCommand, installDebian } from './debian.ts';
+import { KUBERNETES_VERSION, type Tool, type Tools } from './catalog.ts';
+import { debianCommand, installDebian, unpackDebian, writeLauncher } from './debian.ts';
 import { downloadVerified, releaseUrl } from './release.ts';
 
 const OWN_BINARIES_HINT = 'put it on the PATH, or name its folder in KUBE_BIN_DIR';
+
+export const cacheDir = (): string => join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'poolport');
 
 /**
  * Makes sure that these programs are on this process's PATH and that namespaces can be made.
  * With `install`, it gets what is missing; without, or without the right to, it throws the command to run.
  */
-export async function ensureTools(names: readonly ToolName[], { install }: { install: boolean }): Promise<void> {
-  extendPath(names);
-  const missing = names.filter((name) => !isPresent(name));
-  const fromDebian = missing.map(toolNamed).filter((tool) => 'debian' in tool);
-  if (fromDebian.length > 0) {
+export async function ensureTools(tools: Tools, { install }: { install: boolean }): Promise<void> {
+  extendPath(Object.values(tools));
+  const missing = () => Object.entries(tools).filter(([name, tool]) => !isPresent(name, tool));
+  const fromApt = missing().filter(([, tool]) => tool.from === 'apt');
+  if (fromApt.length > 0) {
+    const packages = [...new Set(fromApt.map(([, tool]) => tool.package))];
     if (!install || process.getuid?.() !== 0 || !isOnPath('apt-get')) {
-      const programs = missing.filter((name) => 'debian' in TOOLS[name]).join(', ');
-      throw new Fatal(`missing ${programs}. On Debian or Ubuntu, run:\n  ${debianCommand(fromDebian)}`);
+      const programs = fromApt.map(([name]) => name).join(', ');
+      throw new Fatal(`missing ${programs}. On Debian or Ubuntu, run:\n  ${debianCommand(packages)}`);
     }
-    await installDebian(fromDebian);
+    await installDebian(packages);
   }
-  for (const name of missing) {
-    const tool = toolNamed(name);
-    // One conda package brings several programs.
-    if ('debian' in tool || isPresent(name)) continue;
+  for (const [name, tool] of missing()) {
     if (!install) throw new Fatal(`missing ${name}: add --install to download it, ${OWN_BINARIES_HINT}`);
     await fetchTool(name, tool);
+    if (!isPresent(name, tool)) throw new Fatal(`${name} is still missing after getting ${tool.package}`);
   }
-  const stillMissing = names.filter((name) => !isPresent(name));
-  if (stillMissing.length > 0) throw new Fatal(`still missing after installation: ${stillMissing.join(', ')}`);
   await checkNamespaces();
 }
 
-async function fetchTool(name: ToolName, tool: CondaTool): Promise<void> {
-  console.error(`Fetching ${name} into ${prefixOf(tool)}`);
-  const failures: string[] = [];
-  if (isOnPath('micromamba')) {
-    const create = ['create', '--yes', '--quiet', '--override-channels', '--channel', 'conda-forge'];
-    const result = await execa('micromamba', [...create, '--prefix', prefixOf(tool), tool.conda], { reject: false });
-    if (!result.failed) return;
-    failures.push(`${result.message}`);
+/** Puts a program into the cache, unless it is there, and returns its path. */
+export async function fetchTool(name: string, tool: Tool): Promise<string> {
+  const prefix = prefixOf(tool);
+  const path = join(prefix, 'bin', name);
+  if (existsSync(path)) return path;
+  console.error(`Fetching ${name} into ${prefix}`);
+  if (tool.from === 'deb') {
+    if (!isOnPath('apt-get')) throw new Fatal(`missing ${name}: ${OWN_BINARIES_HINT}`);
+    if (!existsSync(join(prefix, 'root'))) await unpackDebian([tool.package], join(prefix, 'root'));
+    writeLauncher(prefix, name);
+  } else if (tool.from === 'conda') {
+    await fetchFromConda(name, tool);
   }
-  if (tool.released) {
-    try {
-      return await downloadVerified(releaseUrl(name), join(prefixOf(tool), 'bin', name));
-    } catch (error) {
-      failures.push(String(error));
-    }
-  }
-  throw new Fatal([`missing ${name}: install micromamba, ${OWN_BINARIES_HINT}`, ...failures].join('\n'));
+  return path;
+}
+
+async function fetchFromConda(name: string, tool: Extract<Tool, { from: 'conda' }>): Promise<void> {
+  const create = ['create', '--yes', '--quiet', '--override-channels', '--channel', 'conda-forge', '--prefix'];
+  const spec = tool.version ? `${tool.package}=${tool.version}` : tool.package;
+  const { failed, message } = await execa('micromamba', [...create, prefixOf(tool), spec], { reject: false });
+  if (!failed) return;
+  const advice = `missing ${name}: install micromamba, ${OWN_BINARIES_HINT}\n${message}`;
+  if (!tool.released || !tool.version) throw new Fatal(advice);
+  await downloadVerified(releaseUrl(name, tool.version), join(prefixOf(tool), 'bin', name)).catch((error) => {
+    throw new Fatal(`${advice}\n${messageOf(error)}`);
+  });
 }
 
 async function checkNamespaces(): Promise<void> {
@@ -66,23 +74,17 @@ async function checkNamespaces(): Promise<void> {
   );
 }
 
-/** KUBE_BIN_DIR beats the PATH, which beats the cache. An ordinary user's PATH often lacks sbin. */
-function extendPath(names: readonly ToolName[]): void {
-  const cached = names.map(toolNamed).flatMap((tool) => ('conda' in tool ? join(prefixOf(tool), 'bin') : []));
+/** KUBE_BIN_DIR comes first, then the PATH, then the cache. An ordinary user's PATH often lacks sbin. */
+function extendPath(tools: readonly Tool[]): void {
+  const cached = tools.filter(({ from }) => from !== 'apt').map((tool) => join(prefixOf(tool), 'bin'));
   const dirs = [process.env.KUBE_BIN_DIR, ...pathDirs(), '/usr/sbin', '/sbin', ...cached];
   process.env.PATH = [...new Set(dirs.filter(Boolean))].join(delimiter);
 }
 
-function prefixOf(tool: CondaTool): string {
-  const cache = process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache');
-  return join(cache, 'poolport', KUBERNETES_VERSION, tool.conda.replace(/=.*/, ''));
+function prefixOf(tool: Tool): string {
+  return join(cacheDir(), tool.from === 'conda' ? (tool.version ?? KUBERNETES_VERSION) : 'debian', tool.package);
 }
 
-function isPresent(name: ToolName): boolean {
-  const tool = toolNamed(name);
-  return 'debian' in tool && tool.file ? existsSync(tool.file) : isOnPath(name);
-}
-
-const toolNamed = (name: ToolName): DebianTool | CondaTool => TOOLS[name];
+const isPresent = (name: string, tool: Tool) => ('file' in tool && tool.file ? existsSync(tool.file) : isOnPath(name));
 const pathDirs = () => process.env.PATH?.split(delimiter) ?? [];
 const isOnPath = (program: string) => pathDirs().some((dir) => existsSync(join(dir, program)));

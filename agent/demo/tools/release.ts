@@ -1,11 +1,10 @@
 import { createHash } from 'node:crypto';
 import { mkdir, rename, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { KUBERNETES_VERSION } from './catalog.ts';
 
-export function releaseUrl(program: string): string {
+export function releaseUrl(program: string, version: string): string {
   const arch = process.arch === 'x64' ? 'amd64' : process.arch;
-  return `https://dl.k8s.io/release/v${KUBERNETES_VERSION}/bin/linux/${arch}/${program}`;
+  return `https://dl.k8s.io/release/v${version}/bin/linux/${arch}/${program}`;
 }
 
 /** Saves a program, if it matches the checksum that is published beside it. */

@@ -1,21 +1,16 @@
 import { join } from 'node:path';
+import type { Daemon } from '../../../agent/demo/daemon.ts';
+import type { Cluster } from '../../../agent/demo/kubernetes/cluster.ts';
+import { type KubeProxyMode, startKubeProxy } from '../../../agent/demo/kubernetes/kube-proxy.ts';
+import { type KubeObject, nodeObject, POOL_LABEL, type Strings } from '../../../agent/demo/kubernetes/objects.ts';
+import { type DualStack, lanAddresses, podAddresses, podCidrs } from '../../../agent/demo/network/addresses.ts';
+import { ECHO_PORT } from '../../../agent/demo/network/echo.ts';
+import { addressCommands, connectNode, connectPod } from '../../../agent/demo/network/topology.ts';
+import { secondaryAddresses } from './addresses.ts';
 import { Agent } from './agent.ts';
-import type { Daemon } from './daemon.ts';
-import type { Cluster } from './kubernetes/cluster.ts';
-import { ControlPlane } from './kubernetes/control-plane.ts';
-import { type KubeProxyMode, startKubeProxy } from './kubernetes/kube-proxy.ts';
-import { ECHO_PORT, type KubeObject, nodeObject, POOL_LABEL, type Strings } from './kubernetes/objects.ts';
-import {
-  type DualStack,
-  GATEWAY,
-  lanAddresses,
-  podAddresses,
-  podCidrs,
-  secondaryAddresses,
-} from './network/addresses.ts';
-import { addressCommands, Host } from './network/host.ts';
+import { ControlPlane } from './control-plane.ts';
+import { Host } from './host.ts';
 
-const POD_BRIDGE = 'cni0';
 const FIRST_POD = 2;
 
 export interface SandboxPodOptions {
@@ -77,20 +72,9 @@ export class SandboxNode extends Host {
     return this.#cluster.apply(nodeObject(this.name, allLabels, this.addresses, this.podCidrs));
   }
 
-  async connect(lanBridge: string): Promise<void> {
-    await this.plugIn({ bridge: lanBridge, port: `host${this.index}`, gateway: GATEWAY });
-    await this.configure([
-      ...addressCommands(this.secondary, 'eth0'),
-      ...bridgeCommands(POD_BRIDGE),
-      ...addressCommands(this.podGateway, POD_BRIDGE),
-    ]);
-    await this.sysctl(
-      'net.ipv4.ip_forward=1',
-      'net.ipv6.conf.all.forwarding=1',
-      // As on a real node: a reply between two pods on the bridge has to pass conntrack to be translated back.
-      'net.bridge.bridge-nf-call-iptables=1',
-      'net.bridge.bridge-nf-call-ip6tables=1',
-    );
+  async connect(): Promise<void> {
+    await connectNode(this);
+    await this.configure(addressCommands(this.secondary, 'eth0'));
   }
 
   async addPod(
@@ -99,7 +83,7 @@ export class SandboxNode extends Host {
   ): Promise<SandboxPod> {
     this.#nextPod = Math.max(this.#nextPod, index + 1);
     const pod = new SandboxPod(name, this, index);
-    await pod.plugIn({ upstream: this, bridge: POD_BRIDGE, port: `pod${index}`, gateway: this.podGateway });
+    await connectPod(pod, index, this);
     this.pods.add(pod);
     if (ports.length > 0) await pod.listen(ports);
     return pod;
@@ -132,9 +116,4 @@ export class SandboxNode extends Host {
     await Promise.all([...this.pods].map((pod) => pod.remove()));
     await super.remove();
   }
-}
-
-/** A bridge takes the lowest address among its ports unless it has its own, and neighbours would miss the change. */
-export function bridgeCommands(name: string): string[] {
-  return [`link add ${name} address 02:00:00:00:00:01 type bridge mcast_snooping 0`, `link set ${name} up`];
 }

@@ -1,7 +1,9 @@
 import { execa } from 'execa';
-import { Daemon, type Environment } from '../daemon.ts';
-import { until } from '../until.ts';
-import { type DualStack, FAMILIES, PREFIX_LENGTH } from './addresses.ts';
+import type { Daemon, Environment } from '../../../agent/demo/daemon.ts';
+import type { DualStack } from '../../../agent/demo/network/addresses.ts';
+import { Namespace } from '../../../agent/demo/network/namespace.ts';
+import { routeCommands } from '../../../agent/demo/network/topology.ts';
+import { until } from '../../../agent/demo/until.ts';
 import { Prober } from './prober.ts';
 import {
   type Answer,
@@ -38,34 +40,10 @@ export interface ListenOptions {
   readonly address?: string;
 }
 
-const SYSCTLS = [
-  // Addresses must work at once.
-  'net.ipv6.conf.all.accept_dad=0',
-  'net.ipv6.conf.default.accept_dad=0',
-  // A refusal that the kernel holds back looks like a time-out.
-  'net.ipv4.icmp_ratemask=0',
-  'net.ipv6.icmp.ratemask=0',
-  'net.ipv6.icmp.ratelimit=0',
-  // A new namespace inherits these from the machine.
-  'net.ipv4.ip_forward=0',
-  'net.ipv4.conf.all.rp_filter=0',
-  'net.ipv4.conf.default.rp_filter=0',
-];
-
 /** A network namespace that can run programs, serve and probe: a client, a node or a pod. */
-export class Host {
-  readonly name: string;
-  readonly addresses: DualStack;
-  /** The name that `ip netns` knows; the file is /run/netns/NAME. */
-  readonly namespace: string;
+export class Host extends Namespace {
   readonly #daemons: Daemon[] = [];
   #prober: Prober | undefined;
-
-  constructor(name: string, addresses: DualStack, namespace = name) {
-    this.name = name;
-    this.addresses = addresses;
-    this.namespace = namespace;
-  }
 
   get ip(): string {
     return this.addresses.IPv4;
@@ -75,45 +53,13 @@ export class Host {
     return this.addresses.IPv6;
   }
 
-  /** Creates the namespace, with an `eth0` whose other end is `port` on `bridge`, in `upstream` or at the top. */
-  async plugIn(link: { bridge: string; port: string; upstream?: Host; gateway: DualStack }): Promise<void> {
-    await execa('ip', ['netns', 'add', this.namespace]);
-    await this.sysctl(...SYSCTLS);
-    await ipBatch(link.upstream?.namespace, [
-      `link add ${link.port} type veth peer name eth0 netns ${this.namespace}`,
-      `link set ${link.port} master ${link.bridge} up`,
-      `link set ${link.port} type bridge_slave hairpin ${link.upstream ? 'on' : 'off'}`,
-    ]);
-    await this.configure([
-      'link set lo up',
-      'link set eth0 up',
-      ...addressCommands(this.addresses, 'eth0'),
-      ...FAMILIES.map((family) => `route add ${family === 'IPv4' ? '0.0.0.0/0' : '::/0'} via ${link.gateway[family]}`),
-    ]);
-  }
-
-  /** Runs `ip` commands, such as `address add 192.0.2.99/24 dev eth0`. */
-  configure(commands: readonly string[]): Promise<void> {
-    return ipBatch(this.namespace, commands);
-  }
-
   route(cidrs: DualStack, via: Host): Promise<void> {
-    return this.configure(FAMILIES.map((family) => `route replace ${cidrs[family]} via ${via.addresses[family]}`));
-  }
-
-  /** Settings that this kernel lacks are passed over. */
-  async sysctl(...settings: string[]): Promise<void> {
-    await this.run('sysctl', '--quiet', '--ignore', '--write', ...settings);
-  }
-
-  /** Runs a program to its end and returns its output. Throws if it fails. */
-  async run(...command: string[]): Promise<string> {
-    return (await execa('ip', ['netns', 'exec', this.namespace, ...command])).stdout;
+    return this.configure(routeCommands(cidrs, via.addresses));
   }
 
   /** Starts a program, in a mount namespace of its own. It is killed with the host. */
-  start(command: readonly string[], { name = command[0], env }: { name?: string; env?: Environment } = {}): Daemon {
-    const daemon = new Daemon(`${name} on ${this.name}`, ['ip', 'netns', 'exec', this.namespace, ...command], env);
+  override start(command: readonly string[], options?: { name?: string; env?: Environment }): Daemon {
+    const daemon = super.start(command, options);
     this.#daemons.push(daemon);
     daemon.exited.then(() => this.#daemons.splice(this.#daemons.indexOf(daemon), 1));
     return daemon;
@@ -184,7 +130,7 @@ export class Host {
 
   async remove(): Promise<void> {
     await this.killAll();
-    // The kernel dismantles a namespace at its leisure; the link must be gone before its name or address is reused.
+    // The kernel removes a namespace some time later. The link must be gone before its name or address is reused.
     await this.configure(['link delete eth0']);
     await execa('ip', ['netns', 'delete', this.namespace]);
   }
@@ -193,15 +139,4 @@ export class Host {
     this.#prober ??= new Prober(this.namespace);
     return this.#prober;
   }
-}
-
-export function addressCommands(addresses: DualStack, link: string): string[] {
-  return FAMILIES.map((family) => {
-    const flags = family === 'IPv6' ? ' nodad' : '';
-    return `address add ${addresses[family]}/${PREFIX_LENGTH[family]} dev ${link}${flags}`;
-  });
-}
-
-export async function ipBatch(namespace: string | undefined, commands: readonly string[]): Promise<void> {
-  await execa('ip', [...(namespace ? ['-netns', namespace] : []), '-batch', '-'], { input: commands.join('\n') });
 }

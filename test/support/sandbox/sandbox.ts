@@ -1,28 +1,24 @@
-/**
- * A small cluster made of network namespaces, shared by the demo, the tests and the benchmark.
- *
- *                  this process, etcd, kube-apiserver
- *                                 │
- *        ┌───────────────────┬── lan ────────────┐
- *     client          node: agent, kube-proxy   node ...
- *                            │
- *                      ┌── cni0 ──┐
- *                     pod        pod
- */
+/** A small cluster made of network namespaces, for the tests and the benchmark. docs/testing.md has a picture. */
 import { mkdtempSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { execa } from 'execa';
-import { assertIsolated, SCRATCH_DIR } from './isolation.ts';
-import type { Cluster } from './kubernetes/cluster.ts';
-import { ControlPlane, type ControlPlaneOptions } from './kubernetes/control-plane.ts';
-import type { KubeProxyMode } from './kubernetes/kube-proxy.ts';
-import { ManifestFolder } from './kubernetes/manifest-folder.ts';
-import type { Strings } from './kubernetes/objects.ts';
-import { GATEWAY, lanAddresses, secondaryAddresses } from './network/addresses.ts';
-import { addressCommands, Host, ipBatch } from './network/host.ts';
-import { bridgeCommands, SandboxNode } from './node.ts';
+import { SCRATCH_DIR } from '../../../agent/demo/isolation.ts';
+import type { KubeProxyMode } from '../../../agent/demo/kubernetes/kube-proxy.ts';
+import type { Strings } from '../../../agent/demo/kubernetes/objects.ts';
+import { lanAddresses } from '../../../agent/demo/network/addresses.ts';
+import { ipBatch } from '../../../agent/demo/network/namespace.ts';
+import {
+  addressCommands,
+  connectToLan,
+  createLan,
+  LAN_BRIDGE,
+  routeToPods,
+} from '../../../agent/demo/network/topology.ts';
+import { secondaryAddresses } from './addresses.ts';
+import { type Cluster, ManifestFolder } from './cluster.ts';
+import { ControlPlane, type ControlPlaneOptions } from './control-plane.ts';
+import { Host } from './host.ts';
+import { SandboxNode } from './node.ts';
 
-const LAN_BRIDGE = 'lan';
 const FIRST_CLIENT = 200;
 const FIRST_NODE = 10;
 
@@ -54,10 +50,8 @@ export class Sandbox<C extends Cluster = Cluster> {
   }
 
   static async #create<C extends Cluster>(startCluster: (dir: string) => Promise<C>): Promise<Sandbox<C>> {
-    assertIsolated();
+    await createLan();
     const dir = mkdtempSync(join(SCRATCH_DIR, 'run-'));
-    await execa('sysctl', ['--quiet', '--write', 'net.ipv4.ip_forward=0', 'net.ipv6.conf.default.accept_dad=0']);
-    await ipBatch(undefined, [...bridgeCommands(LAN_BRIDGE), ...addressCommands(GATEWAY, LAN_BRIDGE)]);
     const client = await connectClient('client', FIRST_CLIENT);
     return new Sandbox(await startCluster(dir), dir, client);
   }
@@ -72,10 +66,10 @@ export class Sandbox<C extends Cluster = Cluster> {
   /** Adds a node's network and its Node object. Start its agent with `node.agent.start()`. */
   async addNode(name: string, { pool, labels, kubeProxy }: NodeOptions = {}): Promise<SandboxNode> {
     const node = new SandboxNode(name, this.#nextNode++, this.cluster, this.dir);
-    await node.connect(LAN_BRIDGE);
+    await node.connect();
     const peers = [...this.nodes];
     this.nodes.push(node);
-    await Promise.all(peers.flatMap((peer) => [peer.route(node.podCidrs, node), node.route(peer.podCidrs, peer)]));
+    await Promise.all(peers.flatMap((peer) => [routeToPods(peer, node), routeToPods(node, peer)]));
     await node.register(pool, labels);
     if (kubeProxy) await node.startKubeProxy(kubeProxy);
     return node;
@@ -97,15 +91,15 @@ export class Sandbox<C extends Cluster = Cluster> {
   /** Makes room for another sandbox in this process. When the process exits, the kernel does all this anyway. */
   async close(): Promise<void> {
     await Promise.all([...this.nodes, ...this.#clients].map((host) => host.remove()));
-    await this.cluster.close();
-    await ipBatch(undefined, [`link delete ${LAN_BRIDGE}`]);
+    if (this.cluster instanceof ControlPlane) await this.cluster.close();
+    await ipBatch([`link delete ${LAN_BRIDGE}`]);
     rmSync(this.dir, { recursive: true, force: true });
   }
 }
 
 async function connectClient(name: string, index: number): Promise<Host> {
   const client = new Host(name, lanAddresses(index));
-  await client.plugIn({ bridge: LAN_BRIDGE, port: `host${index}`, gateway: GATEWAY });
+  await connectToLan(client, index);
   await client.configure(addressCommands(secondaryAddresses(index), 'eth0'));
   return client;
 }
