@@ -1,4 +1,4 @@
-import { open, realpath, rename, rm, stat } from 'node:fs/promises';
+import { chmod, chown, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { execa } from 'execa';
 import { codeOf, Fatal, messageOf } from '../../util/errors.ts';
@@ -13,17 +13,11 @@ export async function replaceFile(path: string, text: string): Promise<void> {
   const before = await stat(target).catch(() => undefined);
   if (before?.isFile() === false) throw new Fatal(`${path} is not a regular file; give --file the path of one`, 2);
   try {
-    const file = await open(draft, 'wx');
-    try {
-      await file.writeFile(text);
-      if (before !== undefined) {
-        await file.chmod(before.mode);
-        // Only root may give a file away.
-        await file.chown(before.uid, before.gid).catch(() => {});
-      }
-      await file.sync();
-    } finally {
-      await file.close();
+    await writeFile(draft, text, { flag: 'wx', flush: true });
+    if (before !== undefined) {
+      await chmod(draft, before.mode);
+      // Only root may give a file away.
+      await chown(draft, before.uid, before.gid).catch(() => {});
     }
     await rename(draft, target);
   } catch (error) {
