@@ -1,32 +1,39 @@
-// Keeps the kernel in step with what is desired: by difference while all is well, whole after any doubt.
-
+// Keeps the kernel in step with what is desired. table-state.ts decides what each sync does.
 import type { Logger } from 'pino';
 import type { Decision } from '../model/decisions.ts';
-import type { Desired, Sync } from '../model/enforced.ts';
+import type { Desired, Enforced, Sync } from '../model/enforced.ts';
 import type { Mode, RuleSettings } from '../model/settings.ts';
+import { type Clock, systemClock } from '../util/clock.ts';
 import { messageOf } from '../util/errors.ts';
+import { type Exec, systemExec } from '../util/exec.ts';
 import { sameData } from '../util/same-data.ts';
-import { absentJudge, enforcingJudge } from './conntrack/flow-judge.ts';
-import type { FlowJudge, Suspect } from './conntrack/stale-flows.ts';
-import { closedPorts, suspectsAmong, suspectsIn, withdrawals } from './conntrack/suspects.ts';
+import { type ChangedPort, changedPorts, withdrawals } from './conntrack/changed-ports.ts';
 import { Sweeper } from './conntrack/sweeper.ts';
 import { type AttemptListener, Attempts } from './nft/attempts.ts';
 import { GuardLease, type GuardWish } from './nft/guard.ts';
-import { SetReader } from './nft/set-reader.ts';
-import { type Drift, removeTable, setGuard, Table } from './nft/table.ts';
-import type { ProgramSettings } from './render/rules/phrases.ts';
-import { Ruleset } from './render/ruleset.ts';
-import { type Element, EXTRA_CHAINS, GUARD, STAMP } from './render/schema.ts';
-import { type Delta, Tracker } from './render/tracker.ts';
+import { Nft } from './nft/nft.ts';
+import {
+  closedPorts,
+  type Depth,
+  type Drift,
+  isGuardUp,
+  readStamp,
+  removeTable,
+  setGuard,
+  Table,
+} from './nft/table.ts';
+import { nextTable, type TableAction, type TableEvent, type TableState } from './table-state.ts';
 
 export interface DataplaneContext {
   readonly log: Logger;
-  /** Whatever besides the program makes another agent's table unfit to keep. */
+  readonly clock?: Clock;
+  readonly exec?: Exec;
+  /** Whatever besides the rules makes another agent's table unfit to keep. */
   readonly identity: string;
   readonly guardTimeout: number;
   readonly attempted: AttemptListener;
   swept(result: 'success' | 'failure'): void;
-  /** A full sync has become necessary. */
+  /** Asks for a sync. */
   wake(): void;
 }
 
@@ -44,75 +51,59 @@ export class SyncError extends Error {
   }
 }
 
-interface Current {
-  readonly settings: ProgramSettings;
-  readonly ruleset: Ruleset;
-  readonly table: Table;
-  desired: Desired;
-}
-
-const NO_DELTA: Delta = { added: [], deleted: [] };
-
 export class Dataplane {
   readonly attempts: Attempts;
   readonly guard: GuardLease;
   readonly #context: DataplaneContext;
-  readonly #reader = new SetReader();
+  readonly #nft: Nft;
   readonly #sweeper: Sweeper;
-  #current: Current | undefined;
-  /** `adopted`: an earlier agent's elements are in the kernel, so no difference can be applied to them. */
-  #state: 'unknown' | 'loaded' | 'adopted' | 'doubted' | 'removed' = 'unknown';
-  /** Where flows may be stale, to be swept once the rules are in. */
-  #owed: Suspect[] = [];
-  #judge: FlowJudge | undefined;
-  #turn: Promise<unknown> = Promise.resolve();
+  #state: TableState = { phase: 'unknown' };
+  #table: Table | undefined;
+  #enforced: Enforced | undefined;
+  /** Ports to sweep after the next sync that no `Enforced` of ours tells about. */
+  #inherited: ChangedPort[] = [];
+  #queue: Promise<void> = Promise.resolve();
   /** Aborted by the next write, which outdates any listing in progress. */
-  #inspection: AbortController | undefined;
+  #listing = new AbortController();
 
   constructor(context: DataplaneContext) {
+    const { clock = systemClock, exec = systemExec } = context;
     this.#context = context;
-    this.attempts = new Attempts(this.#reader, context.attempted);
-    this.guard = new GuardLease(context.guardTimeout);
-    this.#sweeper = new Sweeper(() => this.#currentJudge(), {
-      swept: () => context.swept('success'),
-      failed: (error, first) => {
-        context.swept('failure');
-        context.log.warn(`cannot clear stale flows (${messageOf(error)}); retrying`);
-        if (first) this.requestFullSync();
-      },
-    });
-  }
-
-  get withoutBackends(): number {
-    return this.#current?.ruleset.withoutBackends ?? 0;
+    this.#nft = new Nft(exec, clock);
+    this.#sweeper = new Sweeper(exec, clock);
+    this.attempts = new Attempts(this.#nft, context.attempted);
+    this.guard = new GuardLease(context.guardTimeout, clock);
   }
 
   run(signal: AbortSignal): Promise<void> {
-    return this.#sweeper.run(signal);
+    const { log, swept } = this.#context;
+    const failed = (error: unknown, first: boolean): void => {
+      swept('failure');
+      log.warn(`cannot clear stale flows (${messageOf(error)}); retrying`);
+      if (first) this.requestFullSync();
+    };
+    return this.#sweeper.run({ swept: () => swept('success'), failed }, signal);
   }
 
   close(): void {
-    this.#reader.close();
+    this.#nft.close();
   }
 
   /** Missing when there was nothing to write. */
   sync(request: SyncRequest): Promise<Sync | undefined> {
-    return request.desired.mode === 'off' ? this.#remove() : this.#inTurn(() => this.#sync(request));
-  }
-
-  #remove(): Promise<Sync | undefined> {
-    return this.#inTurn(async () => {
-      if (this.#state === 'removed') return undefined;
-      await this.collectAttempts();
-      await this.#standDown();
-      await this.#write('full', removeTable);
-      this.#state = 'removed';
-      this.#current = undefined;
-      this.#judge = undefined;
-      this.#sweeper.reconsider();
-      this.guard.written(0);
-      this.#sweep();
-      return { kind: 'full', added: 0, deleted: 0 };
+    return this.#exclusive(async () => {
+      const { desired } = request;
+      this.#sweeper.judgeBy(desired);
+      if (desired.mode !== 'enforce' && (this.#enforced?.mode ?? 'enforce') === 'enforce')
+        this.#inherited = this.#inherited.concat(await closedPorts(this.#nft).catch(() => []));
+      const sync = await (desired.mode === 'off' ? this.#remove() : this.#apply(request));
+      if (this.#state.phase !== 'adopted') {
+        this.#sweeper.add(this.#inherited);
+        if (this.#enforced) this.#sweeper.add(changedPorts(this.#enforced, desired));
+        if (sync?.kind === 'full') this.#sweeper.add(changedPorts(undefined, desired));
+      }
+      [this.#enforced, this.#inherited] = [desired, []];
+      return sync;
     });
   }
 
@@ -120,161 +111,109 @@ export class Dataplane {
   async holdInheritedGuard(hold: boolean): Promise<void> {
     const seconds = this.guard.forEdit(hold ? 'hold' : 'lapse');
     if (seconds === undefined) return;
-    const up = (await this.#reader.read(GUARD).catch(() => undefined))?.length;
-    if (up) await this.#inTurn(() => this.#write('incremental', () => setGuard(seconds)));
+    const up = await this.#step('incremental', () => isGuardUp(this.#nft));
+    if (up) await this.#exclusive(() => this.#step('incremental', () => setGuard(this.#nft, seconds)));
     this.guard.written(up ? seconds : 0);
   }
 
-  /** What an earlier agent had decided, in case a port was withdrawn while no agent ran. */
+  /** Takes what an earlier agent had decided, in case a port was withdrawn while no agent ran. */
   recall(decisions: readonly Decision[]): void {
-    this.#owed = this.#owed.concat(withdrawals(decisions));
+    this.#inherited = withdrawals(decisions);
   }
 
-  /** A sync from the snapshot could not set the kernel back: there is no table, or one that would be kept. */
-  async canSyncFromSnapshot(mode: Mode, rules: RuleSettings): Promise<boolean> {
-    const settings = { ...rules, observe: mode === 'observe' };
-    if ((await this.#reader.read(STAMP).catch(() => undefined)) === undefined) return true;
-    return this.#isIntact(new Table(settings, new Tracker(), this.#context.identity));
+  /** True if there is no table, or one that a sync from the snapshot would keep. */
+  canSyncFromSnapshot(mode: Mode, rules: RuleSettings): Promise<boolean> {
+    const table = this.#tableFor(mode, rules);
+    return this.#step('full', async () => (await readStamp(this.#nft)) === undefined || table.isIntact());
   }
 
-  async collectAttempts(): Promise<void> {
-    // Losing a few counts must not hold up a repair.
-    await this.attempts.collect().catch(() => {});
+  /** Never fails, because losing a few counts must not hold up a repair. */
+  collectAttempts(): Promise<void> {
+    return this.attempts.collect().catch(() => {});
   }
 
-  /** Makes the next sync a full one. */
   requestFullSync(): void {
-    if (this.#state === 'loaded' || this.#state === 'adopted') this.#state = 'doubted';
+    this.#advance({ type: 'fault' });
     this.#context.wake();
   }
 
-  async inspect(depth: 'stamp' | 'chains' | 'elements'): Promise<Drift | undefined> {
+  async inspect(depth: Depth): Promise<Drift | undefined> {
     const look = async (signal?: AbortSignal): Promise<Drift | undefined> => {
-      const table = this.#current?.table;
-      if (table === undefined || (this.#state !== 'loaded' && this.#state !== 'adopted')) return undefined;
-      if (depth !== 'stamp') return table.compare(this.#state === 'adopted' ? 'fixed chains' : depth, signal);
-      return (await this.#isStamped(table)) ? undefined : { kind: 'table', detail: 'the table is gone' };
+      const { phase } = this.#state;
+      if (phase !== 'loaded' && phase !== 'adopted') return undefined;
+      return this.#table?.compare(phase === 'adopted' && depth !== 'stamp' ? 'fixed chains' : depth, signal);
     };
-    if (depth === 'stamp') return (await look()) && this.#inTurn(look);
-
     // A listing gives way to a sync. But nft starts it over on every write, so the second try makes syncs wait.
-    const inspection = await this.#inTurn(async () => {
-      this.#inspection ??= new AbortController();
-      return this.#inspection;
-    });
-    const drift = await look(inspection.signal).catch((error) =>
-      inspection.signal.aborted ? undefined : Promise.reject(error),
-    );
-    return inspection.signal.aborted ? this.#inTurn(look) : drift;
+    const { signal } = await this.#exclusive(async () => this.#listing);
+    const drift = await look(signal).catch((error) => (signal.aborted ? undefined : Promise.reject(error)));
+    return signal.aborted ? this.#exclusive(look) : drift;
   }
 
-  async #sync({ desired, guard }: SyncRequest): Promise<Sync | undefined> {
-    const settings = { ...desired.rules, observe: desired.mode === 'observe' };
+  async #remove(): Promise<Sync | undefined> {
+    if (this.#advance({ type: 'switch_off' }) === 'none') return undefined;
+    await this.collectAttempts();
+    await this.#step('full', () => removeTable(this.#nft));
+    this.#table = undefined;
+    this.guard.written(0);
+    return { kind: 'full', added: 0, deleted: 0 };
+  }
+
+  async #apply({ desired, guard }: SyncRequest): Promise<Sync | undefined> {
+    const table = this.#tableFor(desired.mode, desired.rules);
+    const { stamp } = table;
+    const inherited = this.#state.phase === 'unknown';
+    this.#table = table;
+    const edit = table.update(desired);
     const fromSnapshot = desired.origin.view !== 'live';
-    const { ruleset, table } = await this.#configure(settings, desired);
-    const disturbed = ruleset.update(desired);
-    const delta = ruleset.tracker.take();
-    this.#sweeper.reconsider();
-    const changed = delta.added.length + delta.deleted.length > 0;
-    if (!settings.observe) this.#owed = this.#owed.concat(disturbed, suspectsAmong(delta));
+    let action = this.#advance({ type: 'sync', stamp, fromSnapshot, changed: edit !== undefined });
+    if (action === 'inspect')
+      action = this.#advance({ type: 'inspected', stamp, intact: await this.#step('full', () => table.isIntact()) });
 
-    if (this.#state === 'unknown' && fromSnapshot && (await this.#isIntact(table))) {
-      this.#state = 'adopted';
-      this.#owed = [];
-      await this.#edit(table, NO_DELTA, guard);
-      return undefined;
+    if (action === 'load') {
+      const seconds = this.guard.forLoad(guard);
+      if (!inherited) await this.collectAttempts();
+      const sync = await this.#step('full', () => table.load(seconds));
+      this.guard.written(seconds);
+      this.attempts.tableReplaced();
+      return sync;
     }
-    if (this.#state === 'loaded' || (this.#state === 'adopted' && fromSnapshot && !changed)) {
-      await this.#edit(table, delta, guard);
-      return changed
-        ? { kind: 'incremental', added: countOf(delta.added), deleted: countOf(delta.deleted) }
-        : undefined;
-    }
-
-    const guardSeconds = this.guard.forLoad(guard);
-    if (this.#state !== 'unknown') await this.collectAttempts();
-    const added = await this.#write('full', () => table.load(guardSeconds));
-    this.#state = 'loaded';
-    this.guard.written(guardSeconds);
-    this.attempts.tableReplaced();
-    // Anything may have slipped in while the table was in doubt.
-    if (!settings.observe) this.#owed = this.#owed.concat(ruleset.everyPort(), suspectsIn(ruleset.tracker));
-    this.#sweep();
-    return { kind: 'full', added, deleted: 0 };
+    const seconds = this.guard.forEdit(guard);
+    let sync: Sync | undefined;
+    if (action === 'edit' && edit) sync = await this.#step('incremental', () => table.edit(edit, seconds));
+    else if (seconds !== undefined) await this.#step('incremental', () => setGuard(this.#nft, seconds));
+    if (seconds !== undefined) this.guard.written(seconds);
+    return sync;
   }
 
   /** Other settings mean other rules, and so a new table. */
-  async #configure(settings: ProgramSettings, desired: Desired): Promise<Current> {
-    if (this.#current === undefined || !sameData(settings, this.#current.settings)) {
-      if (settings.observe) await this.#standDown();
-      const ruleset = new Ruleset(settings);
-      const table = new Table(settings, ruleset.tracker, this.#context.identity);
-      this.#current = { settings, ruleset, table, desired };
-      if (this.#state !== 'unknown') this.#state = 'doubted';
-    }
-    this.#current.desired = desired;
-    this.#judge = undefined;
-    return this.#current;
+  #tableFor(mode: Mode, rules: RuleSettings): Table {
+    const settings = { ...rules, observe: mode === 'observe' };
+    const table = this.#table;
+    return table && sameData(settings, table.settings) ? table : new Table(this.#nft, settings, this.#context.identity);
   }
 
-  async #edit(table: Table, delta: Delta, guard: GuardWish): Promise<void> {
-    const guardSeconds = this.guard.forEdit(guard);
-    if (delta.added.length + delta.deleted.length > 0 || guardSeconds !== undefined) {
-      await this.#write('incremental', () => table.edit(delta, guardSeconds));
-    }
-    if (guardSeconds !== undefined) this.guard.written(guardSeconds);
-    this.#sweep();
-  }
-
-  async #write<T>(kind: Sync['kind'], write: () => Promise<T>): Promise<T> {
-    this.#inspection?.abort();
-    this.#inspection = undefined;
+  /** One call of nft on behalf of a sync. If it fails, so does the sync. */
+  async #step<T>(kind: Sync['kind'], call: () => Promise<T>): Promise<T> {
+    this.#listing.abort();
+    this.#listing = new AbortController();
     try {
-      return await write();
+      return await call();
     } catch (error) {
-      this.#state = 'doubted';
+      this.#advance({ type: 'fault' });
       throw new SyncError(kind, error);
     }
   }
 
-  /** Notes the flows that enforcing leaves behind: those it refused, and those it forwarded on ports of its own. */
-  async #standDown(): Promise<void> {
-    if (this.#current?.settings.observe) return;
-    const refused = await closedPorts(this.#reader).catch(() => []);
-    this.#owed = this.#owed.concat(refused, withdrawals(this.#current?.desired.outcome.decisions ?? []));
+  #advance(event: TableEvent): TableAction {
+    const [state, action] = nextTable(this.#state, event);
+    this.#state = state;
+    return action;
   }
 
-  #sweep(): void {
-    this.#sweeper.suspect(this.#owed);
-    this.#owed = [];
-  }
-
-  #currentJudge(): FlowJudge {
-    const current = this.#current;
-    this.#judge ??=
-      current?.settings.observe === false ? enforcingJudge(current.desired, current.ruleset.tracker) : absentJudge();
-    return this.#judge;
-  }
-
-  async #isStamped(table: Table): Promise<boolean> {
-    return (await this.#reader.read(STAMP))?.[0]?.key[0] === table.stamp;
-  }
-
-  async #isIntact(table: Table): Promise<boolean> {
-    try {
-      return (await this.#isStamped(table)) && (await table.compare('fixed chains')) === undefined;
-    } catch {
-      return false;
-    }
-  }
-
-  #inTurn<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#turn.then(work);
-    this.#turn = result.catch(() => {});
+  #exclusive<T>(work: () => Promise<T>): Promise<T> {
+    const result = this.#queue.then(() => work());
+    const done = (): void => {};
+    this.#queue = result.then(done, done);
     return result;
   }
-}
-
-function countOf(elements: readonly Element[]): number {
-  return elements.filter(({ set }) => set !== EXTRA_CHAINS).length;
 }

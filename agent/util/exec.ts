@@ -1,15 +1,24 @@
-// The one seam through which the agent starts nft, conntrack and ip.
+// Starts other programs: to run once, with a time limit, or to keep and talk to. The dataplane takes an `Exec`.
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { closeSync, openSync, unlinkSync, writeFileSync } from 'node:fs';
 import { setPriority, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { execa } from 'execa';
+import { type Clock, systemClock } from './clock.ts';
 
-export type Tool = 'nft' | 'conntrack' | 'ip';
+export type Child = ChildProcessWithoutNullStreams;
+
+export interface Exec {
+  /** Returns the standard output, or throws a `ToolError`. */
+  run(program: string, args: readonly string[], options?: Run): Promise<string>;
+  start(program: string, args: readonly string[]): Child;
+}
 
 export interface Run {
   readonly timeoutMs?: number;
+  readonly clock?: Clock;
   readonly signal?: AbortSignal;
   /** Given to the tool as the file `INPUT`. */
   readonly input?: string;
@@ -34,16 +43,20 @@ export class ToolError extends Error {
   }
 }
 
-/** Returns the standard output. */
-export async function run(tool: Tool, args: readonly string[], options: Run = {}): Promise<string> {
-  const { timeoutMs = TIMEOUT_MS, signal, input, onLine, background } = options;
+export const systemExec: Exec = {
+  run,
+  // Without a home, `nft -i` writes no history file.
+  start: (program, args) => spawn(program, args, { env: { ...process.env, HOME: '/nonexistent', LC_ALL: 'C' } }),
+};
+
+export async function run(tool: string, args: readonly string[], options: Run = {}): Promise<string> {
+  const { timeoutMs = TIMEOUT_MS, clock = systemClock, signal, input, onLine, background } = options;
   const file = input === undefined ? undefined : anonymousFile(input);
   try {
     const child = execa(tool, args, {
       stdio: ['ignore', 'pipe', 'pipe', asDescriptor(file) ?? 'ignore'],
       buffer: { stdout: onLine === undefined, stderr: true },
       env: { LC_ALL: 'C' },
-      timeout: timeoutMs,
       cancelSignal: signal,
       killSignal: 'SIGKILL',
       reject: false,
@@ -58,10 +71,15 @@ export async function run(tool: Tool, args: readonly string[], options: Run = {}
       createInterface(child.stdout)
         .on('line', onLine)
         .on('error', () => {});
+    let hung = false;
+    const cancel = clock.after(timeoutMs, () => {
+      hung = child.kill();
+    });
     const result = await child;
+    cancel();
     if (!result.failed) return result.stdout ?? '';
     const stderr = result.stderr ?? '';
-    const cause = result.timedOut
+    const cause = hung
       ? `it hung for ${Math.round(timeoutMs / 1000)} s`
       : (result.signal ?? (stderr.trim().split('\n')[0]?.slice(0, 300) || result.code || `status ${result.exitCode}`));
     throw new ToolError(`${tool} failed: ${cause}`, result.code === 'ENOENT', stderr);

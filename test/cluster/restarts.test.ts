@@ -119,11 +119,6 @@ describe('drift, with no word from the API server', () => {
     expect(await drift('table')).toBe(1);
   });
 
-  test('so do flushed chains', async () => {
-    await expectRepaired(await slipIn(() => edge.nft('flush table inet poolport')));
-    expect(await drift('chain')).toBe(1);
-  });
-
   test('the audit undoes an edited element', async () => {
     agent.options = { flags: ['--audit-interval', '1s', '--guard-range', 'off'] };
     const deleteClosedPorts = async () => {

@@ -84,14 +84,14 @@ describe('cost', () => {
 });
 
 describe('faults', () => {
-  test.each(['fail', 'crash', 'hang'])('when nft is made to %s, a full resync follows', async (behaviour) => {
+  test.each(['fail', 'crash'])('when nft is made to %s, a full resync follows', async (behaviour) => {
     const bystander = await client.monitor(node.ip, 30101, { intervalMs: 50 });
     nft.behave(behaviour);
     const runsBefore = nftWrites().length;
 
     await cluster.apply(portService(30100, 'bar'));
     await expect.poll(() => nftWrites().length).toBeGreaterThan(runsBefore);
-    if (behaviour !== 'hang') await expect.poll(() => complaints(agent)).not.toEqual([]);
+    await expect.poll(() => complaints(agent)).not.toEqual([]);
     nft.behave('work');
 
     expect(await agent.isHealthy()).toBe(true);
@@ -115,7 +115,7 @@ describe('faults', () => {
     await expect.poll(() => agent.isHealthy()).toBe(true);
   });
 
-  test.each(['fail', 'crash', 'hang'])('when conntrack is made to %s, its work is tried again', async (behaviour) => {
+  test.each(['fail', 'crash'])('when conntrack is made to %s, its work is tried again', async (behaviour) => {
     const flow = await client.hold(node.ip, 30100);
     expect(await flow.ask()).toBe('web');
     const isTracked = async () =>

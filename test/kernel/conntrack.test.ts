@@ -1,9 +1,12 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
-import { expect, test, vi } from 'vitest';
+import { beforeEach, expect, test, vi } from 'vitest';
 import { endFlows, listFlows } from '../../agent/dataplane/conntrack/conntrack.ts';
+import { systemExec as exec } from '../../agent/util/exec.ts';
 
 const filter = { protocol: 'udp', address: '192.0.2.10', port: 30053, backend: '10.244.0.5', backendPort: 53 };
+
+beforeEach(() => execa('conntrack', ['--flush']));
 
 async function track(count) {
   const lines = Array.from(
@@ -17,7 +20,7 @@ async function track(count) {
 
 async function tracked() {
   const flows = [];
-  await listFlows('udp', (flow) => flows.push(flow));
+  await listFlows(exec, 'udp', (flow) => flows.push(flow));
   return flows;
 }
 
@@ -34,13 +37,13 @@ test('a deletion that conntrack gives up on is finished', async () => {
   mkdirSync('/run/faulty');
   writeFileSync('/run/faulty/conntrack', GIVES_UP_ONCE, { mode: 0o755 });
   vi.stubEnv('PATH', `/run/faulty:${process.env.PATH}`);
-  await endFlows('delete', filter);
+  await endFlows(exec, 'delete', filter);
   expect([readdirSync('/run/faulty'), await tracked()]).toEqual([[], []]);
 });
 
-test('severing marks flows and keeps them, and finding none is no failure', async () => {
-  await endFlows('sever', filter);
+test('blocking marks flows and keeps them, and finding none is no failure', async () => {
+  await endFlows(exec, 'block', filter);
   await track(2);
-  await endFlows('sever', filter);
-  expect(await tracked()).toMatchObject([{ severed: true }, { severed: true }]);
+  await endFlows(exec, 'block', filter);
+  expect(await tracked()).toMatchObject([{ blocked: true }, { blocked: true }]);
 });

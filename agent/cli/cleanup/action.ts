@@ -1,24 +1,25 @@
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { absentJudge } from '../../dataplane/conntrack/flow-judge.ts';
-import { closedPorts } from '../../dataplane/conntrack/suspects.ts';
-import { sweepOnce } from '../../dataplane/conntrack/sweeper.ts';
+import { Sweeper } from '../../dataplane/conntrack/sweeper.ts';
 import { explainNft } from '../../dataplane/nft/features.ts';
-import { SetReader } from '../../dataplane/nft/set-reader.ts';
-import { removeTable } from '../../dataplane/nft/table.ts';
+import { Nft } from '../../dataplane/nft/nft.ts';
+import { closedPorts, removeTable } from '../../dataplane/nft/table.ts';
+import { describeDiagnostic } from '../../model/diagnostics.ts';
 import { socketIn } from '../../model/status.ts';
 import { FILES } from '../../state/files.ts';
 import { lockStateDir } from '../../state/lock.ts';
+import { systemClock } from '../../util/clock.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
+import { systemExec } from '../../util/exec.ts';
 
 export async function cleanup(stateDir: string): Promise<void> {
   // A running agent would put the table straight back.
   if (existsSync(stateDir)) lockStateDir(stateDir);
 
-  const reader = new SetReader();
-  const refused = await closedPorts(reader).catch(() => []);
-  reader.close();
-  await removeTable().catch((error) => Promise.reject(new Fatal(explainNft(error))));
+  const nft = new Nft(systemExec, systemClock);
+  const refused = await closedPorts(nft).catch(() => []);
+  nft.close();
+  await removeTable(nft).catch((error) => Promise.reject(new Fatal(describeDiagnostic(explainNft(error)))));
 
   // Only our own files, in case the flag names the wrong directory.
   const files = Object.values(FILES).flatMap((name) =>
@@ -29,7 +30,7 @@ export async function cleanup(stateDir: string): Promise<void> {
   } catch (error) {
     throw new Fatal(`the table is removed, but not the saved state (${messageOf(error)}); make ${stateDir} writable`);
   }
-  await sweepOnce(refused, absentJudge()).catch((error) => {
+  await new Sweeper(systemExec, systemClock).sweep(refused).catch((error) => {
     console.error(`poolport: UDP clients that were refused must pause or reconnect (${messageOf(error)})`);
   });
   console.log(`removed table inet poolport and the saved state in ${stateDir}`);

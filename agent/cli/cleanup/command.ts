@@ -1,16 +1,14 @@
-import { Command } from 'commander';
+import type { Command } from 'commander';
 import { stateDirFlag } from '../flags.ts';
-
-const EXAMPLES = `
-Stop the agent first. To back out while it runs, label the Node poolport.dev/mode=off instead.
-
-Example:
-  poolport cleanup --state-dir /var/lib/poolport`;
+import { defineCommand } from '../options.ts';
 
 export function cleanupCommand(): Command {
-  return new Command('cleanup')
-    .description('remove the table and the saved state, which opens every port that kube-proxy serves')
-    .addOption(stateDirFlag())
-    .addHelpText('after', EXAMPLES)
-    .action(async ({ stateDir }: { stateDir: string }) => (await import('./action.ts')).cleanup(stateDir));
+  return defineCommand('cleanup', {
+    description: 'remove the table and the saved state, which opens every port that kube-proxy serves',
+    options: [stateDirFlag()],
+    examples: {
+      'Stop the agent first. To back out while it runs, label the Node poolport.dev/mode=off instead':
+        'poolport cleanup --state-dir /var/lib/poolport',
+    },
+  }).action(async ({ stateDir }: { stateDir: string }) => (await import('./action.ts')).cleanup(stateDir));
 }

@@ -10,10 +10,7 @@ const NEARLY_FULL = 0.9;
 export async function checkKernel(facts: Facts): Promise<Diagnostic[]> {
   const findings: Diagnostic[] = [];
   const trouble = await probeFeatures();
-  if (trouble !== undefined) {
-    const split = trouble.lastIndexOf('; ');
-    findings.push(error('kernel', trouble.slice(0, split), trouble.slice(split + 2)));
-  }
+  if (trouble) findings.push(trouble);
   const podCidrs = (await facts.node().catch(() => undefined))?.podCidrs ?? [];
   const switches = ['net/ipv4/ip_forward'];
   if (podCidrs.some((cidr) => familyOf(cidr) === 6)) switches.push('net/ipv6/conf/all/forwarding');

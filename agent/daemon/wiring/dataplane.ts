@@ -2,11 +2,13 @@ import { Dataplane } from '../../dataplane/dataplane.ts';
 import { watchForDrift } from '../../dataplane/drift.ts';
 import { probeFeatures } from '../../dataplane/nft/features.ts';
 import { hostListeners } from '../../host/proc.ts';
+import { describeDiagnostic } from '../../model/diagnostics.ts';
 import { claimsOf } from '../../policy/claims.ts';
 import { decide } from '../../policy/decide.ts';
 import { lockStateDir } from '../../state/lock.ts';
 import type { SavedState } from '../../state/snapshot.ts';
 import { Fatal } from '../../util/errors.ts';
+import { systemExec } from '../../util/exec.ts';
 import { VERSION } from '../../util/version.ts';
 import type { DaemonContext } from '../context.ts';
 
@@ -17,11 +19,13 @@ export function lockOutOtherAgents({ settings, log }: DaemonContext): void {
 
 /** Ends the agent if this node cannot load the rules. */
 export async function openDataplane(context: DaemonContext, saved: SavedState | undefined): Promise<Dataplane> {
-  const { settings, log, metrics, bootId, wake } = context;
+  const { settings, log, clock, metrics, bootId, wake } = context;
   const unfit = await probeFeatures();
-  if (unfit !== undefined) throw new Fatal(unfit);
+  if (unfit !== undefined) throw new Fatal(describeDiagnostic(unfit));
   const dataplane = new Dataplane({
     log,
+    clock,
+    exec: systemExec,
     identity: JSON.stringify([bootId, VERSION, settings]),
     guardTimeout: settings.guardTimeout,
     attempted: (by, protocol, count) => metrics.attempts.inc({ by, protocol }, count),
@@ -36,12 +40,12 @@ export async function openDataplane(context: DaemonContext, saved: SavedState | 
 }
 
 export async function runDataplane(
-  { settings: { auditInterval }, log, metrics }: DaemonContext,
+  { settings: { auditInterval }, log, clock, metrics }: DaemonContext,
   dataplane: Dataplane,
   signal: AbortSignal,
 ): Promise<void> {
   await Promise.all([
     dataplane.run(signal),
-    watchForDrift(dataplane, { auditInterval, log, found: ({ kind }) => metrics.drift.inc({ kind }) }, signal),
+    watchForDrift(dataplane, { auditInterval, log, clock, found: ({ kind }) => metrics.drift.inc({ kind }) }, signal),
   ]);
 }

@@ -1,6 +1,6 @@
 import { familyOf } from '../../model/addresses.ts';
 import { type Protocol, parseProtocol } from '../../model/ports.ts';
-import { run, ToolError } from '../../util/exec.ts';
+import { type Exec, ToolError } from '../../util/exec.ts';
 import { SEVERED_MARK } from '../render/schema.ts';
 
 export interface Flow {
@@ -15,18 +15,18 @@ export interface Flow {
   readonly dnat: boolean;
   readonly masqueraded: boolean;
   /** It carries `SEVERED_MARK`. */
-  readonly severed: boolean;
+  readonly blocked: boolean;
 }
 
 /** Always with the original address: by port alone, pods' connections to other hosts would match. */
 export type FlowFilter = Pick<Flow, 'protocol' | 'address'> & Partial<Pick<Flow, 'port' | 'backend' | 'backendPort'>>;
 
-/** A severed flow stays tracked, and a rule stops its packets. */
-export type Ending = 'delete' | 'sever';
+/** A blocked flow stays tracked, and a rule stops its packets. */
+export type Ending = 'delete' | 'block';
 
 const TIMEOUT_MS = 20_000;
 const MAX_PASSES = 20;
-const SEVERED = ` mark=${SEVERED_MARK} `;
+const BLOCKED = ` mark=${SEVERED_MARK} `;
 const LINE = /^(\w+) .*?src=(\S+) dst=(\S+) sport=\d+ dport=(\d+) .*?src=(\S+) dst=(\S+) sport=(\d+)/;
 
 export function parseFlow(line: string): Flow | undefined {
@@ -43,11 +43,12 @@ export function parseFlow(line: string): Flow | undefined {
     backendPort: Number(backendPort),
     dnat,
     masqueraded: repliesTo !== client,
-    severed: line.includes(SEVERED),
+    blocked: line.includes(BLOCKED),
   };
 }
 
 export async function listFlows(
+  exec: Exec,
   protocol: Protocol | undefined,
   visit: (flow: Flow) => void,
   signal?: AbortSignal,
@@ -56,7 +57,7 @@ export async function listFlows(
     const flow = parseFlow(line);
     if (flow !== undefined) visit(flow);
   };
-  await run('conntrack', ['-L', ...(protocol ? ['-p', protocol] : [])], {
+  await exec.run('conntrack', ['-L', ...(protocol ? ['-p', protocol] : [])], {
     onLine,
     signal,
     timeoutMs: TIMEOUT_MS,
@@ -66,6 +67,7 @@ export async function listFlows(
 
 /** Each call is a pass over the whole table. A filter without a backend matches only DNAT flows. */
 export async function endFlows(
+  exec: Exec,
   how: Ending,
   { protocol, address, port, backend, backendPort }: FlowFilter,
   signal?: AbortSignal,
@@ -84,7 +86,7 @@ export async function endFlows(
   if (backendPort !== undefined) args.push('--reply-port-src', `${backendPort}`);
   for (let pass = 1; ; pass++) {
     try {
-      await run('conntrack', args, { onLine: () => {}, signal, timeoutMs: TIMEOUT_MS, background: true });
+      await exec.run('conntrack', args, { onLine: () => {}, signal, timeoutMs: TIMEOUT_MS, background: true });
       return;
     } catch (error) {
       const said = error instanceof ToolError ? error.stderr : '';

@@ -1,11 +1,13 @@
+import type { Diagnostic } from '../../model/diagnostics.ts';
+import { systemClock } from '../../util/clock.ts';
 import { messageOf } from '../../util/errors.ts';
-import { run, ToolError } from '../../util/exec.ts';
+import { systemExec, ToolError } from '../../util/exec.ts';
 import { program } from '../render/program.ts';
 import { tableText } from '../render/transaction.ts';
-import { applyText } from './nft.ts';
+import { Nft } from './nft.ts';
 
-/** What keeps the agent from working on this node, with its fix. Changes nothing. */
-export async function probeFeatures(): Promise<string | undefined> {
+/** What keeps the agent from working on this node. Changes nothing. */
+export async function probeFeatures(): Promise<Diagnostic | undefined> {
   const chains = program({
     observe: false,
     closed: 'release',
@@ -13,26 +15,28 @@ export async function probeFeatures(): Promise<string | undefined> {
     nodeportAddresses: 'all',
     markBit: 0,
   });
+  const table = tableText(chains, () => []);
   const [nft, conntrack] = await Promise.allSettled([
-    applyText(
-      tableText(chains, () => []),
-      '--check',
-    ),
-    run('conntrack', ['--version']),
+    new Nft(systemExec, systemClock).apply(table, '--check'),
+    systemExec.run('conntrack', ['--version']),
   ]);
   if (nft.status === 'rejected') return explainNft(nft.reason);
-  if (conntrack.status === 'rejected' && conntrack.reason instanceof ToolError && conntrack.reason.missing) {
-    return 'conntrack is not on PATH; install the conntrack package';
-  }
-  return undefined;
+  const missing = conntrack.status === 'rejected' && conntrack.reason instanceof ToolError && conntrack.reason.missing;
+  return missing ? unfit('conntrack is not on PATH', 'install the conntrack package') : undefined;
 }
 
-export function explainNft(error: unknown): string {
+export function explainNft(error: unknown): Diagnostic {
   if (!(error instanceof ToolError))
-    return `cannot write a file for nft (${messageOf(error)}); make /dev/shm or $TMPDIR writable`;
-  if (error.missing) return 'nft is not on PATH; install the nftables package';
-  if (/not permitted|permission denied/i.test(error.stderr)) {
-    return 'nft is not permitted to change the ruleset; run as uid 0 with the NET_ADMIN capability';
-  }
-  return `this node cannot load the rules (${error.message}); it needs nft 1.0.6 and Linux 5.13 with nf_tables' nat, fib, reject, ct and numgen modules`;
+    return unfit(`cannot write a file for nft (${messageOf(error)})`, 'make /dev/shm or $TMPDIR writable');
+  if (error.missing) return unfit('nft is not on PATH', 'install the nftables package');
+  if (/not permitted|permission denied/i.test(error.stderr))
+    return unfit('nft is not permitted to change the ruleset', 'run as uid 0 with the NET_ADMIN capability');
+  return unfit(
+    `this node cannot load the rules (${error.message})`,
+    "it needs nft 1.0.6 and Linux 5.13 with nf_tables' nat, fib, reject, ct and numgen modules",
+  );
+}
+
+function unfit(cause: string, fix: string): Diagnostic {
+  return { severity: 'error', code: 'kernel', cause, fix };
 }

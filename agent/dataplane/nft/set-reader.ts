@@ -1,5 +1,6 @@
-import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { createInterface } from 'node:readline';
+import type { Clock } from '../../util/clock.ts';
+import type { Child, Exec } from '../../util/exec.ts';
 import { type NftSet, TABLE_NAME } from '../render/schema.ts';
 
 const TIMEOUT_MS = 5000;
@@ -10,7 +11,7 @@ type Scalar = string | number;
 type Value = Scalar | { readonly concat: readonly Scalar[] };
 type Listed = Value | { readonly elem: { readonly val: Value; readonly counter?: { readonly packets: number } } };
 
-export interface Entry {
+export interface ListedElement {
   readonly key: readonly Scalar[];
   readonly packets: number;
 }
@@ -20,16 +21,23 @@ export interface Entry {
  * checked every second; a process per check would take ten, and `nft monitor` caches kube-proxy's table.
  */
 export class SetReader {
-  #process: ChildProcessWithoutNullStreams | undefined;
+  readonly #exec: Exec;
+  readonly #clock: Clock;
+  #process: Child | undefined;
   #reads = 0;
   #queue: Promise<unknown> = Promise.resolve();
-  #answer: ((line: string | undefined | Error) => void) | undefined;
+  #reply: ((line: string | undefined | Error) => void) | undefined;
+
+  constructor(exec: Exec, clock: Clock) {
+    this.#exec = exec;
+    this.#clock = clock;
+  }
 
   /** Missing when the set, or the table, does not exist. */
-  read(set: NftSet): Promise<Entry[] | undefined> {
+  read(set: NftSet): Promise<ListedElement[] | undefined> {
     const result = this.#queue
       .then(() => this.#ask(`list set ${TABLE_NAME} ${set.name}`))
-      .then((line) => (line === undefined ? undefined : entriesIn(line)));
+      .then((line) => (line === undefined ? undefined : elementsIn(line)));
     this.#queue = result.catch(() => {});
     return result;
   }
@@ -39,7 +47,7 @@ export class SetReader {
     this.#process = undefined;
     process?.kill('SIGKILL');
     for (const stream of process?.stdio ?? []) stream?.destroy();
-    this.#answer?.(new Error('nft -i was stopped'));
+    this.#reply?.(new Error('nft -i was stopped'));
   }
 
   #ask(command: string): Promise<string | undefined> {
@@ -47,21 +55,18 @@ export class SetReader {
     this.#process ??= this.#start();
     this.#process.stdin.write(`${command}\n`);
     return new Promise((resolve, reject) => {
-      const timer = setTimeout(() => this.close(), TIMEOUT_MS);
-      this.#answer = (answer) => {
-        clearTimeout(timer);
-        this.#answer = undefined;
-        if (answer instanceof Error) reject(answer);
-        else resolve(answer);
+      const cancel = this.#clock.after(TIMEOUT_MS, () => this.close());
+      this.#reply = (reply) => {
+        cancel();
+        this.#reply = undefined;
+        if (reply instanceof Error) reject(reply);
+        else resolve(reply);
       };
     });
   }
 
-  #start(): ChildProcessWithoutNullStreams {
-    // Without a home it writes no history file.
-    const process = spawn('nft', ['-j', '-i'], {
-      env: { ...globalThis.process.env, HOME: '/nonexistent', LC_ALL: 'C' },
-    });
+  #start(): Child {
+    const process = this.#exec.start('nft', ['-j', '-i']);
     const stop = (): void => {
       if (this.#process === process) this.close();
     };
@@ -69,19 +74,19 @@ export class SetReader {
     createInterface(process.stdout)
       .on('error', stop)
       .on('line', (line) => {
-        if (line.includes('{"nftables"')) this.#answer?.(line.slice(line.indexOf('{')));
+        if (line.includes('{"nftables"')) this.#reply?.(line.slice(line.indexOf('{')));
       });
     createInterface(process.stderr)
       .on('error', stop)
       .on('line', (line) => {
         if (line.includes('Error:'))
-          this.#answer?.(line.includes('No such file') ? undefined : new Error(`nft failed: ${line}`));
+          this.#reply?.(line.includes('No such file') ? undefined : new Error(`nft failed: ${line}`));
       });
     return process;
   }
 }
 
-function entriesIn(line: string): Entry[] {
+function elementsIn(line: string): ListedElement[] {
   const { nftables }: { nftables: { set?: { elem?: Listed[] } }[] } = JSON.parse(line);
   return nftables
     .flatMap(({ set }) => set?.elem ?? [])

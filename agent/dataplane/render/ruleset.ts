@@ -5,8 +5,6 @@ import { addressesOfPod, backendsOfTarget, type Desired } from '../../model/enfo
 import { describeOwner, keyOf, type Owner, type Service } from '../../model/objects.ts';
 import { compact } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
-import type { Suspect } from '../conntrack/stale-flows.ts';
-import { disturbed, type Footprint } from '../conntrack/suspects.ts';
 import { closingElements, podPortElements, sharedElements } from './elements.ts';
 import { StableNumbers } from './numbering.ts';
 import { type BackendSlots, NO_MEMORY, NUMBER_BITS, Route, type ServicePortDecision, withPorts } from './route.ts';
@@ -14,7 +12,10 @@ import type { ProgramSettings } from './rules/phrases.ts';
 import type { Element } from './schema.ts';
 import { Tracker } from './tracker.ts';
 
-interface Rendered extends Footprint {
+interface Rendered {
+  readonly decisions: readonly Decision[];
+  readonly memory: BackendSlots;
+  readonly podAddresses: readonly string[];
   readonly owner: Owner;
   readonly elements: readonly Element[];
   readonly withoutBackends: number;
@@ -42,8 +43,7 @@ export class Ruleset {
     return this.#withoutBackends;
   }
 
-  /** Returns where flows may be stale. */
-  update(desired: Desired): Suspect[] {
+  update(desired: Desired): void {
     const coming = new Map<Owner, readonly Decision[]>();
     const going = new Map<string, Rendered>();
     const replace = (rendered: Rendered): void => void going.set(describeOwner(rendered.owner), rendered);
@@ -64,18 +64,15 @@ export class Ruleset {
       coming.set(service, rendered.decisions);
     }
 
-    const suspects: Suspect[] = [];
     for (const rendered of going.values()) this.#forget(rendered);
     for (const [owner, decisions] of coming) {
       const before = going.get(describeOwner(owner));
       going.delete(describeOwner(owner));
       const rendered = this.#render(owner, compact(decisions), desired, before?.memory ?? NO_MEMORY);
       this.#remember(rendered);
-      suspects.push(...disturbed(before, rendered));
     }
     for (const gone of going.values()) {
       for (const number of gone.memory.numbers.values()) this.#numbers.release(number);
-      suspects.push(...disturbed(gone, undefined));
     }
     if (decided || desired.addresses !== this.#last?.addresses) {
       this.tracker.release(this.#shared);
@@ -83,12 +80,6 @@ export class Ruleset {
       this.tracker.want(this.#shared);
     }
     this.#last = desired;
-    return suspects;
-  }
-
-  /** Where flows may be stale if the whole table was missing for a while. */
-  everyPort(): Suspect[] {
-    return [...this.#byOwner.values()].flatMap((rendered) => disturbed(undefined, rendered));
   }
 
   /** Each with its new decisions. This runs over all decisions on every change, so it allocates only for those. */

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { parseFlow } from '../../../agent/dataplane/conntrack/conntrack.ts';
-import { Harvest, isDue } from '../../../agent/dataplane/conntrack/stale-flows.ts';
+import { CleanupPlan, isDue } from '../../../agent/dataplane/conntrack/stale-flows.ts';
 import { podRecord, serviceRecord } from '../../support/records.ts';
 
 const NODE = '192.0.2.10';
@@ -15,7 +15,7 @@ function flow(protocol, to, backend, repliesTo = '10.244.0.1') {
   );
 }
 
-function judgeWith(decision) {
+function contextWith(decision) {
   return {
     decisionOn: () => decision && { owner, target: { kind: 'service' }, ...decision },
     isLocal: (address) => address === NODE,
@@ -26,33 +26,33 @@ function judgeWith(decision) {
   };
 }
 
-function filtersFor(suspect, decision, flows) {
-  const harvest = new Harvest([suspect], judgeWith(decision));
-  for (const one of flows) harvest.visit(one);
-  return harvest
+function filtersFor(change, decision, flows) {
+  const plan = new CleanupPlan([change], contextWith(decision));
+  for (const one of flows) plan.visit(one);
+  return plan
     .removals()
-    .map(({ how, filter }) => [...(how === 'sever' ? [how] : []), ...Object.values(filter)].join(' '));
+    .map(({ how, filter }) => [...(how === 'block' ? [how] : []), ...Object.values(filter)].join(' '));
 }
 
 test("closing takes one deletion per port, and spares other hosts' and host processes' flows", () => {
-  const suspect = { ports: ports('tcp', 30080), cause: 'arrived' };
+  const change = { ports: ports('tcp', 30080), cause: 'arrived' };
   const bystanders = [
     flow('tcp', '192.0.2.99:30080', '10.0.0.3:80'),
     flow('tcp', `${NODE}:30080`, `${NODE}:30080`),
     flow('udp', `${NODE}:30080`, '10.0.0.1:80'),
   ];
-  expect(filtersFor(suspect, { state: 'closed' }, bystanders)).toEqual([]);
+  expect(filtersFor(change, { state: 'closed' }, bystanders)).toEqual([]);
   const served = [flow('tcp', `${NODE}:30080`, '10.0.0.1:80'), flow('tcp', `${NODE}:30080`, '10.0.0.2:80')];
-  expect(filtersFor(suspect, { state: 'closed' }, [...bystanders, ...served])).toEqual([`tcp ${NODE} 30080`]);
+  expect(filtersFor(change, { state: 'closed' }, [...bystanders, ...served])).toEqual([`tcp ${NODE} 30080`]);
 });
 
-test('a flow that the pod could revive is severed instead of deleted', () => {
+test('a flow that the pod could revive is blocked instead of deleted', () => {
   const flows = [
     flow('udp', `${NODE}:30053`, '10.0.0.1:30053', '198.51.100.7'),
     flow('udp', `${NODE}:30053`, '10.0.0.2:53'),
   ];
   expect(filtersFor({ ports: ports('udp', 30053), cause: 'arrived' }, { state: 'closed' }, flows)).toEqual([
-    `sever udp ${NODE} 30053 10.0.0.1 30053`,
+    `block udp ${NODE} 30053 10.0.0.1 30053`,
     `udp ${NODE} 30053 10.0.0.2 53`,
   ]);
 });
@@ -61,37 +61,37 @@ test('a backend that leaves a range costs one deletion, however many ports it ha
   const flows = [100, 101, 102].flatMap((port) =>
     [1, 2].map((host) => flow('udp', `${NODE}:${port}`, `10.0.0.${host}:${port}`)),
   );
-  const suspect = { ports: ports('udp', 100, 200), cause: 'arrived' };
-  expect(filtersFor(suspect, { state: 'forwarded' }, flows)).toEqual([`udp ${NODE} 10.0.0.2`]);
+  const change = { ports: ports('udp', 100, 200), cause: 'arrived' };
+  expect(filtersFor(change, { state: 'forwarded' }, flows)).toEqual([`udp ${NODE} 10.0.0.2`]);
   const elsewhere = flow('udp', `${NODE}:30053`, '10.0.0.2:53');
-  expect(filtersFor(suspect, { state: 'forwarded' }, [...flows, elsewhere])).toHaveLength(3);
+  expect(filtersFor(change, { state: 'forwarded' }, [...flows, elsewhere])).toHaveLength(3);
 });
 
 test('a range that shrinks loses its flows one by one, since its backend is getting new ones', () => {
   const flows = [100, 101].map((port) => flow('udp', `${NODE}:${port}`, `10.0.0.1:${port}`));
-  const suspect = { ports: ports('udp', 100, 200), cause: 'withdrawn', owner };
-  expect(filtersFor(suspect, undefined, flows)).toEqual([
+  const change = { ports: ports('udp', 100, 200), cause: 'withdrawn', owner };
+  expect(filtersFor(change, undefined, flows)).toEqual([
     `udp ${NODE} 100 10.0.0.1 100`,
     `udp ${NODE} 101 10.0.0.1 101`,
   ]);
 });
 
 test('a deletion of all that a backend had is called off once the backend is in use again', () => {
-  const harvest = new Harvest([{ ports: ports('udp', 100, 200), cause: 'withdrawn', owner }], judgeWith(undefined));
-  harvest.visit(flow('udp', `${NODE}:200`, '10.0.0.2:200'));
-  const [removal] = harvest.removals();
+  const plan = new CleanupPlan([{ ports: ports('udp', 100, 200), cause: 'withdrawn', owner }], contextWith(undefined));
+  plan.visit(flow('udp', `${NODE}:200`, '10.0.0.2:200'));
+  const [removal] = plan.removals();
 
-  expect(isDue(removal, judgeWith(undefined))).toBe(true);
-  expect(isDue(removal, { ...judgeWith(undefined), isInUse: () => true })).toBe(false);
+  expect(isDue(removal, contextWith(undefined))).toBe(true);
+  expect(isDue(removal, { ...contextWith(undefined), isInUse: () => true })).toBe(false);
 });
 
 test("a pod's port going away leaves kube-proxy's flows on that number alone", () => {
-  const suspect = {
+  const change = {
     ports: ports('tcp', 80),
     cause: 'withdrawn',
     owner: podRecord('svclb'),
     podAddresses: ['10.0.0.5'],
   };
   const flows = [flow('tcp', `${NODE}:80`, '10.0.0.5:80'), flow('tcp', `${NODE}:80`, '10.0.0.6:8000')];
-  expect(filtersFor(suspect, undefined, flows)).toEqual([`tcp ${NODE} 80 10.0.0.5 80`]);
+  expect(filtersFor(change, undefined, flows)).toEqual([`tcp ${NODE} 80 10.0.0.5 80`]);
 });

@@ -1,0 +1,118 @@
+// The dataplane's timers and its handling of failures, on a manual clock.
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { ClusterStore } from '../../../agent/cluster/store.ts';
+import { Dataplane } from '../../../agent/dataplane/dataplane.ts';
+import { watchForDrift } from '../../../agent/dataplane/drift.ts';
+import { Planner } from '../../../agent/policy/planner.ts';
+import { run } from '../../../agent/util/exec.ts';
+import { ManualClock } from '../../support/clock.ts';
+import { FakePrograms } from '../../support/fake-programs.ts';
+import { ANNOTATIONS, nodeIn, planFrom, RULES, SETTINGS, serviceRecord } from '../../support/records.ts';
+
+const SNAPSHOT = { origin: { view: 'snapshot', podsConfirmed: false, slicesConfirmed: false } };
+
+function startAgent({ clock = new ManualClock(), exec = new FakePrograms(clock) } = {}) {
+  const [warnings, drift, sweeps] = [[], [], []];
+  const log = { warn: (...parts) => warnings.push(parts.at(-1)) };
+  const nothing = () => {};
+  const swept = (result) => sweeps.push(result);
+  const context = { log, clock, exec, identity: '', guardTimeout: 240_000, attempted: nothing, swept, wake: nothing };
+  const dataplane = new Dataplane(context);
+  const stop = new AbortController();
+  onTestFinished(() => stop.abort());
+  dataplane.run(stop.signal);
+  const found = ({ kind }) => drift.push(kind);
+  const watch = () => watchForDrift(dataplane, { auditInterval: 300_000, log, clock, found }, stop.signal);
+
+  const [store, planner] = [new ClusterStore(nothing), new Planner(SETTINGS)];
+  store.setNode(nodeIn('foo'));
+  /** Syncs one NodePort that listens in `pool`. The node is in `foo`. */
+  const sync = (pool, overrides) => {
+    store.services.set('default/web', serviceRecord('web', { [ANNOTATIONS.listen]: pool }, { nodePort: 30080 }));
+    return dataplane.sync({ desired: planFrom(store, planner, overrides), guard: 'hold' });
+  };
+  return { clock, exec, dataplane, sync, watch, warnings, drift, sweeps };
+}
+
+describe('drift', () => {
+  test('flushed chains are noticed within 25 s, and loaded again', async () => {
+    const { clock, exec, sync, watch, drift, warnings } = startAgent();
+    await sync('bar');
+    watch();
+    await clock.advance(60_000);
+    expect(warnings).toEqual([]);
+
+    exec.table = exec.table.replace(/(\tchain \S+ \{\n).*?^\t\}/gms, '$1\t}');
+    await clock.advance(25_000);
+
+    expect(drift).toEqual(['chain']);
+    expect(await sync('bar')).toMatchObject({ kind: 'full' });
+  });
+
+  test('an edit that interrupts a check causes no warning and no load', async () => {
+    const { clock, exec, dataplane, sync } = startAgent();
+    await sync('foo');
+    exec.faults.list = 'hang';
+    const check = dataplane.inspect('chains');
+    await clock.advance(1);
+    exec.faults = {};
+
+    expect(await sync('bar')).toMatchObject({ kind: 'incremental' });
+
+    expect(await check).toBeUndefined();
+    expect([exec.count('list'), exec.count('load')]).toEqual([2, 1]);
+  });
+});
+
+describe('a table that cannot be read is not taken for a missing one', () => {
+  test.each(['read', 'list'])('when the %s fails, the snapshot does not replace it', async (call) => {
+    const earlier = startAgent();
+    await earlier.sync('foo');
+    const { exec, dataplane, sync } = startAgent(earlier);
+    exec.faults[call] = 'fail';
+
+    await expect(dataplane.canSyncFromSnapshot('enforce', RULES)).rejects.toThrow('nft failed');
+    await expect(sync('bar', SNAPSHOT)).rejects.toThrow('nft failed');
+    exec.faults = {};
+    expect(await sync('bar', SNAPSHOT)).toBeUndefined();
+    expect(exec.count('load')).toBe(1);
+  });
+
+  test('a missing one is filled from the snapshot', async () => {
+    const { dataplane, sync } = startAgent();
+    expect(await dataplane.canSyncFromSnapshot('enforce', RULES)).toBe(true);
+    expect(await sync('bar', SNAPSHOT)).toMatchObject({ kind: 'full' });
+  });
+});
+
+describe('hangs', () => {
+  test('a program that hangs is killed after 10 s', async () => {
+    const clock = new ManualClock();
+    const hanging = run(process.execPath, ['-e', 'setTimeout(() => {}, 60_000)'], { clock });
+    await Promise.all([expect(hanging).rejects.toThrow('it hung for 10 s'), clock.advance(10_000)]);
+  });
+
+  test('when nft hangs, a full sync follows', async () => {
+    const { clock, exec, sync } = startAgent();
+    await sync('foo');
+    exec.faults.edit = 'hang';
+
+    await Promise.all([expect(sync('bar')).rejects.toMatchObject({ kind: 'incremental' }), clock.advance(10_100)]);
+
+    expect(await sync('bar')).toMatchObject({ kind: 'full' });
+  });
+
+  test('when conntrack hangs, syncs go on, and its work is tried again', async () => {
+    const { clock, exec, sync, sweeps } = startAgent();
+    await sync('foo');
+    exec.faults.conntrack = 'hang';
+    await sync('bar');
+    await clock.advance(1000);
+    expect(await sync('foo')).toMatchObject({ kind: 'incremental' });
+    exec.faults = {};
+
+    await clock.advance(21_000);
+
+    expect(sweeps).toEqual(['failure', 'success']);
+  });
+});
