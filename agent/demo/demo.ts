@@ -1,8 +1,8 @@
 import { execa } from 'execa';
 import { messageOf } from '../util/errors.ts';
 import { isIsolated, isolated, SCRATCH_DIR } from './isolation.ts';
+import { type Cluster, manifestFile } from './kubernetes/cluster.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
-import { ManifestFolder } from './kubernetes/manifest-folder.ts';
 import { createLan } from './network/topology.ts';
 import { Stage } from './stage.ts';
 import { CONTROL_PLANE_TOOLS, NAMESPACE_TOOLS } from './tools/catalog.ts';
@@ -34,11 +34,18 @@ async function giveTour(kubernetes: boolean): Promise<number> {
   );
   try {
     await createLan();
-    await tour(new Stage(kubernetes ? await ControlPlane.start(SCRATCH_DIR) : new ManifestFolder(SCRATCH_DIR)));
+    await tour(new Stage(kubernetes ? await startControlPlane() : manifestFile(SCRATCH_DIR)));
     console.log('\nEvery packet agreed with the annotations.');
     return 0;
   } catch (error) {
     console.error(`poolport: ${messageOf(error)}`);
     return 1;
   }
+}
+
+async function startControlPlane(): Promise<Cluster> {
+  const plane = new ControlPlane(SCRATCH_DIR);
+  await plane.startApiServer();
+  await plane.install();
+  return plane;
 }

@@ -1,14 +1,14 @@
 /** The nodes and pods that the tour runs on. They need no clean-up: the kernel removes them when the process exits. */
 import { join } from 'node:path';
-import { AGENT_PORT, AgentPod } from './agent.ts';
+import { poolportPath } from './agent.ts';
 import type { Daemon } from './daemon.ts';
 import { isOk } from './http.ts';
 import { SCRATCH_DIR } from './isolation.ts';
 import type { Cluster } from './kubernetes/cluster.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
 import { startKubeProxy } from './kubernetes/kube-proxy.ts';
-import { nodeObject, POOL_LABEL } from './kubernetes/objects.ts';
-import { lanAddresses, podAddresses, podCidrs } from './network/addresses.ts';
+import { nodeObject } from './kubernetes/objects.ts';
+import { lanAddresses, podAddresses } from './network/addresses.ts';
 import { startEchoServer } from './network/echo.ts';
 import { Namespace } from './network/namespace.ts';
 import { connectNode, connectPod, type NodeNamespace, routeToPods } from './network/topology.ts';
@@ -26,19 +26,21 @@ export class Stage {
     this.cluster = cluster;
   }
 
-  /** Starts its agent, and kube-proxy if there is an API server. Without kube-proxy, the agent serves node ports. */
+  /** Starts its agent, and kube-proxy if there is an API server. */
   async addNode(name: string, pool?: string): Promise<DemoNode> {
     const { cluster } = this;
     const index = this.#nextNode++;
     const host = Object.assign(new Namespace(name, lanAddresses(index)), { index, pool });
     await connectNode(host);
-    await cluster.apply(nodeObject(name, pool ? { [POOL_LABEL]: pool } : {}, host.addresses, podCidrs(index)));
+    await cluster.apply([nodeObject(host, pool)]);
     if (cluster instanceof ControlPlane) await startKubeProxy(host, cluster.kubeconfig, 'nftables');
 
-    const pod = new AgentPod(host, join(SCRATCH_DIR, name));
-    const flags = cluster instanceof ControlPlane ? [] : ['--serve', 'all'];
-    const agent = pod.run(await cluster.admitAgent(name, pod.secretsDir), { flags });
-    await agent.until('readiness', () => isOk(`http://${host.addresses.IPv4}:${AGENT_PORT}/readyz`));
+    const dir = join(SCRATCH_DIR, name);
+    const flags = ['--node-name', name, '--state-dir', dir, '--cni-cache-dir', join(dir, 'cni'), ...cluster.agentFlags];
+    const agent = host.start([process.execPath, poolportPath(), 'run', ...flags], {
+      name: 'poolport',
+    });
+    await agent.until('readiness', () => isOk(`http://${host.addresses.IPv4}:9744/readyz`));
 
     const node = Object.assign(host, { agent });
     const routes = this.nodes.flatMap((peer) => [routeToPods(peer, node), routeToPods(node, peer)]);
@@ -56,6 +58,6 @@ export class Stage {
 
   moveNode(node: DemoNode, pool: string): Promise<void> {
     node.pool = pool;
-    return this.cluster.label(nodeObject(node.name), { [POOL_LABEL]: pool });
+    return this.cluster.apply([nodeObject(node, pool)]);
   }
 }

@@ -1,5 +1,4 @@
-import { podObject, service } from './kubernetes/objects.ts';
-import { ECHO_PORT } from './network/echo.ts';
+import { podObject, type Strings, serviceObjects } from './kubernetes/objects.ts';
 import { type Column, showPorts } from './port-table.ts';
 import type { DemoPod, Stage } from './stage.ts';
 
@@ -21,13 +20,11 @@ export async function tour(stage: Stage): Promise<void> {
     stage.addPod('game', edge3),
   ]);
 
-  const shop = service('shop', { ports: [{ name: 'http', nodePort: 30080 }], annotations: { [LISTEN]: 'hangzhou' } });
-  const dns = service('dns', {
-    ports: [{ protocol: 'UDP', port: 53, nodePort: 30053 }],
-    annotations: { [LISTEN]: '-hangzhou, *' },
-  });
-  await cluster.expose(shop, [shopPod]);
-  await cluster.expose(dns, [dnsPod]);
+  const http = { name: 'http', protocol: 'TCP', port: 80, nodePort: 30080 };
+  const dns = { name: 'dns', protocol: 'UDP', port: 53, nodePort: 30053 };
+  const applyShop = (annotations: Strings) => cluster.apply(serviceObjects('shop', http, [shopPod], annotations));
+  await applyShop({ [LISTEN]: 'hangzhou' });
+  await cluster.apply(serviceObjects('dns', dns, [dnsPod], { [LISTEN]: '-hangzhou, *' }));
   const shopPort = { port: 30080, server: shopPod };
   const dnsPort = { port: 30053, protocol: 'udp', server: dnsPod } as const;
 
@@ -38,7 +35,7 @@ export async function tour(stage: Stage): Promise<void> {
   await show({ ...shopPort, openOn: [edge1, edge3] }, { ...dnsPort, openOn: [edge2, edge3] });
 
   step('2. Edit an annotation, and the port moves.', [`Service shop   ${LISTEN}: "beijing"`]);
-  await cluster.annotate(shop, { [LISTEN]: 'beijing' });
+  await applyShop({ [LISTEN]: 'beijing' });
   await show({ ...shopPort, openOn: [edge2, edge3] }, { ...dnsPort, openOn: [edge2, edge3] });
 
   step('3. Move a node, and its ports follow its new pool.', ['Node edge-3    apps.openyurt.io/nodepool: hangzhou']);
@@ -50,11 +47,11 @@ export async function tour(stage: Stage): Promise<void> {
     'Pod camera     hostPort: 8554                  on a network without the portmap plugin',
     'Pod game       poolport.dev/publish: "*"       a free port, straight to this pod',
   ]);
-  await cluster.annotate(shop, { 'poolport.dev/ports': 'http=80' });
-  await cluster.apply(
-    podObject(cameraPod, { ports: [{ containerPort: ECHO_PORT, hostPort: 8554 }] }),
-    podObject(gamePod, { ports: [{ containerPort: ECHO_PORT }], annotations: { 'poolport.dev/publish': '*' } }),
-  );
+  await applyShop({ [LISTEN]: 'beijing', 'poolport.dev/ports': 'http=80' });
+  await cluster.apply([
+    podObject(cameraPod, { hostPort: 8554 }),
+    podObject(gamePod, {}, { 'poolport.dev/publish': '*' }),
+  ]);
   await show(
     { port: 80, server: shopPod, openOn: [edge2] },
     { port: 8554, server: cameraPod, openOn: [edge1] },

@@ -1,20 +1,19 @@
 import { beforeEach } from 'vitest';
 import { Sandbox } from './sandbox/sandbox.ts';
 
-export { poolportPath } from '../../agent/demo/agent.ts';
 export { Daemon } from '../../agent/demo/daemon.ts';
 export { request } from '../../agent/demo/http.ts';
 export { isIsolated, isolated, SCRATCH_DIR } from '../../agent/demo/isolation.ts';
 export { ApiError, pathOf } from '../../agent/demo/kubernetes/api-client.ts';
-export { AGENT_NAMESPACE, API_PORT, API_SERVER } from '../../agent/demo/kubernetes/control-plane.ts';
-export * from '../../agent/demo/kubernetes/objects.ts';
+export { API_PORT, API_SERVER } from '../../agent/demo/kubernetes/control-plane.ts';
 export * from '../../agent/demo/network/addresses.ts';
 export { ECHO_PORT } from '../../agent/demo/network/echo.ts';
 export { packageFile } from '../../agent/demo/package-files.ts';
 export { ensureTools } from '../../agent/demo/tools/ensure.ts';
 export { until } from '../../agent/demo/until.ts';
 export * from './sandbox/addresses.ts';
-export { ControlPlane } from './sandbox/control-plane.ts';
+export { poolportPath } from './sandbox/agent-pod.ts';
+export { AGENT_NAMESPACE, ControlPlane } from './sandbox/control-plane.ts';
 export * from './sandbox/objects.ts';
 export { monotonicMs } from './sandbox/prober-protocol.ts';
 export { NEEDS } from './tools/catalog.ts';

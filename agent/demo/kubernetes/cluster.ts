@@ -1,57 +1,25 @@
-import type { Environment } from '../daemon.ts';
-import { type Endpoint, endpointSlices, type KubeObject, type PodLike, type Service, type Strings } from './objects.ts';
+import { renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import type { KubeObject } from './objects.ts';
 
-/** How an agent finds its objects. */
-export interface AgentAccess {
-  readonly flags: readonly string[];
-  readonly env: Environment;
+/** Where the tour's objects live: a real API server, or a file. */
+export interface Cluster {
+  /** Tells an agent where to read them. */
+  readonly agentFlags: readonly string[];
+  /** Creates the objects, or replaces those of the same names. */
+  apply(objects: readonly KubeObject[]): Promise<void>;
 }
 
-/** Values to set; `null` removes the key. */
-export type Edits = Readonly<Record<string, string | null>>;
-
-/** Where the objects live: a real API server, or a folder of manifests. Both are edited the same way. */
-export abstract class Cluster {
-  protected readonly applied = new Map<string, KubeObject>();
-
-  /** Creates the objects, or replaces what was last applied under their names. */
-  async apply(...objects: (KubeObject | readonly KubeObject[])[]): Promise<void> {
-    await this.write(objects.flat());
-    for (const object of objects.flat()) this.applied.set(keyOf(object), object);
-  }
-
-  /** Applies a Service and the slices that put these pods behind it. */
-  async expose(service: Service, backends: readonly (PodLike | Endpoint)[]): Promise<Service> {
-    await this.apply(service, endpointSlices(service, backends));
-    return service;
-  }
-
-  annotate(object: KubeObject, edits: Edits): Promise<void> {
-    return this.#edit(object, 'annotations', edits);
-  }
-
-  label(object: KubeObject, edits: Edits): Promise<void> {
-    return this.#edit(object, 'labels', edits);
-  }
-
-  /** Prepares for an agent on this node. Credentials, if there are any, go into `secretsDir`. */
-  abstract admitAgent(nodeName: string, secretsDir: string): Promise<AgentAccess>;
-  protected abstract write(objects: readonly KubeObject[]): Promise<void>;
-
-  #edit(object: KubeObject, field: 'labels' | 'annotations', edits: Edits): Promise<void> {
-    const current = this.applied.get(keyOf(object)) ?? object;
-    return this.apply({
-      ...current,
-      metadata: { ...current.metadata, [field]: edited(current.metadata[field], edits) },
-    });
-  }
-}
-
-export function keyOf({ kind, metadata }: KubeObject): string {
-  return `${kind}/${metadata.namespace ?? ''}/${metadata.name}`;
-}
-
-function edited(strings: Strings | undefined, edits: Edits): Strings {
-  const entries = Object.entries({ ...strings, ...edits });
-  return Object.fromEntries(entries.flatMap(([key, value]) => (value === null ? [] : [[key, value]])));
+export function manifestFile(dir: string): Cluster {
+  const path = join(dir, 'cluster.json');
+  const items = new Map<string, KubeObject>();
+  return {
+    // There is no kube-proxy beside these agents.
+    agentFlags: ['--manifests', path, '--serve', 'all'],
+    async apply(objects) {
+      for (const object of objects) items.set(`${object.kind}/${object.metadata.name}`, object);
+      writeFileSync(`${path}.draft`, JSON.stringify({ apiVersion: 'v1', kind: 'List', items: [...items.values()] }));
+      renameSync(`${path}.draft`, path);
+    },
+  };
 }

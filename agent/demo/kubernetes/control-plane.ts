@@ -1,5 +1,5 @@
 import { generateKeyPairSync, randomUUID } from 'node:crypto';
-import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseAllDocuments } from 'yaml';
 import { Daemon } from '../daemon.ts';
@@ -7,36 +7,28 @@ import { isOk } from '../http.ts';
 import { GATEWAY, SERVICE_CIDRS } from '../network/addresses.ts';
 import { packageFile } from '../package-files.ts';
 import { ApiClient } from './api-client.ts';
-import { type AgentAccess, Cluster } from './cluster.ts';
+import type { Cluster } from './cluster.ts';
 import type { KubeObject } from './objects.ts';
 
 export const API_PORT = 6443;
 export const API_SERVER = `https://${GATEWAY.IPv4}:${API_PORT}`;
-export const AGENT_NAMESPACE = 'poolport-system';
-const AGENT_ACCOUNT = 'poolport';
 const ETCD_URL = 'http://127.0.0.1:2379';
 export const WITHOUT_CONTROLLERS = '--disable-admission-plugins=ServiceAccount,TaintNodesByCondition';
 
 /** Real etcd and kube-apiserver, with RBAC on. No controller, scheduler or kubelet runs. */
-export class ControlPlane extends Cluster {
+export class ControlPlane implements Cluster {
   /** The path of a kubeconfig with every right. */
   readonly kubeconfig: string;
-  protected readonly etcd: Daemon;
-  protected apiServer: Daemon | undefined;
+  readonly agentFlags: readonly string[];
+  readonly etcd: Daemon;
+  apiServer: Daemon | undefined;
   readonly #dir: string;
   readonly #flags: readonly string[];
   readonly #adminToken = randomUUID();
   #api: ApiClient | undefined;
 
-  static async start(dir: string): Promise<ControlPlane> {
-    const plane = new ControlPlane(dir, [WITHOUT_CONTROLLERS]);
-    await plane.startApiServer();
-    await plane.install();
-    return plane;
-  }
-
-  protected constructor(parent: string, flags: readonly string[]) {
-    super();
+  /** Starts etcd. Call `startApiServer` next. */
+  constructor(parent: string, flags: readonly string[] = [WITHOUT_CONTROLLERS]) {
     const dir = join(parent, 'control-plane');
     this.#dir = dir;
     this.#flags = flags;
@@ -45,6 +37,7 @@ export class ControlPlane extends Cluster {
     writeFileSync(join(dir, 'tokens.key'), privateKey.export({ type: 'sec1', format: 'pem' }));
     writeFileSync(join(dir, 'users.csv'), `${this.#adminToken},admin,admin,system:masters\n`);
     this.kubeconfig = this.writeKubeconfig('admin', this.#adminToken);
+    this.agentFlags = ['--kubeconfig', this.kubeconfig];
     this.etcd = startEtcd(join(dir, 'etcd'));
   }
 
@@ -78,34 +71,6 @@ export class ControlPlane extends Cluster {
     return path;
   }
 
-  /** A ServiceAccount's token. One that is bound to a pod carries its node's name, and dies with the pod. */
-  async token(namespace: string, account: string, boundToPod?: string): Promise<string> {
-    const boundObjectRef = boundToPod && { apiVersion: 'v1', kind: 'Pod', name: boundToPod };
-    const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${account}/token`;
-    const spec = { expirationSeconds: 24 * 3600, boundObjectRef };
-    return (await this.api.send<{ status: { token: string } }>('POST', path, { spec })).status.token;
-  }
-
-  /** A token like the one that kubelet gives to the agent's pod on this node. */
-  async agentToken(nodeName: string): Promise<string> {
-    const pod = agentPodObject(nodeName);
-    await this.api.apply(pod);
-    return this.token(AGENT_NAMESPACE, AGENT_ACCOUNT, pod.metadata.name);
-  }
-
-  async admitAgent(nodeName: string, secretsDir: string): Promise<AgentAccess> {
-    const files = {
-      token: await this.agentToken(nodeName),
-      'ca.crt': this.api.credentials.ca,
-      namespace: AGENT_NAMESPACE,
-    };
-    for (const [name, content] of Object.entries(files)) {
-      writeFileSync(join(secretsDir, 'draft'), content);
-      renameSync(join(secretsDir, 'draft'), join(secretsDir, name));
-    }
-    return { flags: [], env: { KUBERNETES_SERVICE_HOST: GATEWAY.IPv4, KUBERNETES_SERVICE_PORT: `${API_PORT}` } };
-  }
-
   async startApiServer(): Promise<void> {
     const key = join(this.#dir, 'tokens.key');
     const server = new Daemon('kube-apiserver', [
@@ -133,7 +98,7 @@ export class ControlPlane extends Cluster {
     this.#api = new ApiClient({ server: API_SERVER, ca, token: this.#adminToken });
   }
 
-  protected async write(objects: readonly KubeObject[]): Promise<void> {
+  async apply(objects: readonly KubeObject[]): Promise<void> {
     for (const object of objects) await this.api.apply(object);
   }
 
@@ -149,18 +114,4 @@ function startEtcd(dir: string): Daemon {
   // etcd 3.4 wants this on arm64.
   const env = process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {};
   return new Daemon('etcd', ['etcd', `--data-dir=${dir}`, ...urls, ...quickElection], env);
-}
-
-export function agentPodObject(nodeName: string): KubeObject {
-  return {
-    apiVersion: 'v1',
-    kind: 'Pod',
-    metadata: { name: `poolport-${nodeName}`, namespace: AGENT_NAMESPACE },
-    spec: {
-      nodeName,
-      serviceAccountName: AGENT_ACCOUNT,
-      hostNetwork: true,
-      containers: [{ name: 'agent', image: 'poolport' }],
-    },
-  };
 }

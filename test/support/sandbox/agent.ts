@@ -1,15 +1,9 @@
 import { execa } from 'execa';
-import {
-  AGENT_PORT,
-  type AgentOptions,
-  AgentPod,
-  poolportPath,
-  programEnvironment,
-} from '../../../agent/demo/agent.ts';
 import type { Daemon, Exit, LogRecord } from '../../../agent/demo/daemon.ts';
 import { isOk, request } from '../../../agent/demo/http.ts';
-import type { AgentAccess, Cluster } from '../../../agent/demo/kubernetes/cluster.ts';
 import type { Strings } from '../../../agent/demo/kubernetes/objects.ts';
+import { AGENT_PORT, type AgentOptions, AgentPod, poolportPath, programEnvironment } from './agent-pod.ts';
+import type { AgentAccess, Cluster } from './cluster.ts';
 import type { Host } from './host.ts';
 
 /** The real `poolport run` of one node, with the files that outlive its process. */

@@ -1,15 +1,19 @@
+import { renameSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { execa } from 'execa';
-import { keyOf } from '../../../agent/demo/kubernetes/cluster.ts';
 import {
   API_PORT,
-  agentPodObject,
-  ControlPlane as BareControlPlane,
+  ControlPlane as Servers,
   WITHOUT_CONTROLLERS,
 } from '../../../agent/demo/kubernetes/control-plane.ts';
 import { GATEWAY } from '../../../agent/demo/network/addresses.ts';
 import { ApiClient } from './api-client.ts';
-import { type Cluster, isWorkload, type Objects } from './cluster.ts';
+import { type AgentAccess, Cluster } from './cluster.ts';
 import type { Host } from './host.ts';
+import type { KubeObject } from './objects.ts';
+
+export const AGENT_NAMESPACE = 'poolport-system';
+const AGENT_ACCOUNT = 'poolport';
 
 // `drop` is a dead uplink: open connections just fall silent. `reject` resets them.
 const PARTITION_RULES = `
@@ -36,35 +40,70 @@ export interface ControlPlaneOptions {
   readonly apiServerFlags?: readonly string[];
 }
 
-/** The demo's control plane, with the faults that tests need. */
-export class ControlPlane extends BareControlPlane implements Cluster {
+/** The demo's etcd and kube-apiserver, with the credentials and the faults that tests need. */
+export class ControlPlane extends Cluster {
+  /** A client with every right. */
+  readonly api: ApiClient;
+  /** The path of a kubeconfig with every right. */
+  readonly kubeconfig: string;
   /** Like `kubeconfig`, but over IPv6, which `partition` leaves alone. */
-  kubeProxyKubeconfig = '';
-  #api: ApiClient | undefined;
+  readonly kubeProxyKubeconfig: string;
+  readonly #servers: Servers;
 
-  static override async start(dir: string, options: ControlPlaneOptions = {}): Promise<ControlPlane> {
+  static async start(dir: string, options: ControlPlaneOptions = {}): Promise<ControlPlane> {
     const { install = true, controllers, apiServerFlags = [] } = options;
-    const plane = new ControlPlane(dir, controllers ? apiServerFlags : [WITHOUT_CONTROLLERS, ...apiServerFlags]);
+    const servers = new Servers(dir, controllers ? apiServerFlags : [WITHOUT_CONTROLLERS, ...apiServerFlags]);
     await execa('nft', [PARTITION_RULES]);
-    await plane.startApiServer();
-    const { token } = plane.api.credentials;
-    plane.kubeProxyKubeconfig = plane.writeKubeconfig('kube-proxy', token, `https://[${GATEWAY.IPv6}]:${API_PORT}`);
-    if (install) await plane.install();
-    return plane;
+    await servers.startApiServer();
+    if (install) await servers.install();
+    return new ControlPlane(servers);
   }
 
-  override get api(): ApiClient {
-    this.#api ??= new ApiClient(super.api.credentials);
-    return this.#api;
+  private constructor(servers: Servers) {
+    super();
+    this.#servers = servers;
+    this.api = new ApiClient(servers.api.credentials);
+    this.kubeconfig = servers.kubeconfig;
+    const { token } = this.api.credentials;
+    this.kubeProxyKubeconfig = this.writeKubeconfig('kube-proxy', token, `https://[${GATEWAY.IPv6}]:${API_PORT}`);
   }
 
-  async delete(...objects: Objects): Promise<void> {
-    await Promise.all(objects.flat().map((object) => this.api.delete(object)));
-    for (const object of objects.flat()) this.applied.delete(keyOf(object));
+  /** Applies a manifest, the shipped one unless given. */
+  install(manifest?: string): Promise<void> {
+    return this.#servers.install(manifest);
   }
 
-  clear(): Promise<void> {
-    return this.delete([...this.applied.values()].filter(isWorkload));
+  /** Writes a kubeconfig for this token and returns its path. */
+  writeKubeconfig(name: string, token: string, server?: string): string {
+    return this.#servers.writeKubeconfig(name, token, server);
+  }
+
+  /** A ServiceAccount's token. One that is bound to a pod carries its node's name, and dies with the pod. */
+  async token(namespace: string, account: string, boundToPod?: string): Promise<string> {
+    const boundObjectRef = boundToPod && { apiVersion: 'v1', kind: 'Pod', name: boundToPod };
+    const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${account}/token`;
+    const spec = { expirationSeconds: 24 * 3600, boundObjectRef };
+    return (await this.api.send<{ status: { token: string } }>('POST', path, { spec })).status.token;
+  }
+
+  /** A token like the one that kubelet gives to the agent's pod on this node. */
+  async agentToken(nodeName: string): Promise<string> {
+    const pod = agentPodObject(nodeName);
+    await this.api.apply(pod);
+    return this.token(AGENT_NAMESPACE, AGENT_ACCOUNT, pod.metadata.name);
+  }
+
+  async admitAgent(nodeName: string, secretsDir: string): Promise<AgentAccess> {
+    const files = {
+      token: await this.agentToken(nodeName),
+      'ca.crt': this.api.credentials.ca,
+      namespace: AGENT_NAMESPACE,
+    };
+    for (const [name, content] of Object.entries(files)) {
+      writeFileSync(join(secretsDir, 'draft'), content);
+      renameSync(join(secretsDir, 'draft'), join(secretsDir, name));
+    }
+    return { flags: [], env: { KUBERNETES_SERVICE_HOST: GATEWAY.IPv4, KUBERNETES_SERVICE_PORT: `${API_PORT}` } };
   }
 
   /** Voids the tokens of this node's agent. The API server remembers a good token for up to 10 s. */
@@ -85,12 +124,38 @@ export class ControlPlane extends BareControlPlane implements Cluster {
     };
   }
 
+  startApiServer(): Promise<void> {
+    return this.#servers.startApiServer();
+  }
+
   async stopApiServer(): Promise<void> {
     this.api.close();
-    await this.apiServer?.stop();
+    await this.#servers.apiServer?.stop();
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.stopApiServer(), this.etcd.stop(), execa('nft', ['delete table ip partition'])]);
+    await Promise.all([this.stopApiServer(), this.#servers.etcd.stop(), execa('nft', ['delete table ip partition'])]);
   }
+
+  protected async write(objects: readonly KubeObject[]): Promise<void> {
+    for (const object of objects) await this.api.apply(object);
+  }
+
+  protected async erase(objects: readonly KubeObject[]): Promise<void> {
+    await Promise.all(objects.map((object) => this.api.delete(object)));
+  }
+}
+
+function agentPodObject(nodeName: string): KubeObject {
+  return {
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: `poolport-${nodeName}`, namespace: AGENT_NAMESPACE },
+    spec: {
+      nodeName,
+      serviceAccountName: AGENT_ACCOUNT,
+      hostNetwork: true,
+      containers: [{ name: 'agent', image: 'poolport' }],
+    },
+  };
 }

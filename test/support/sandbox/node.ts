@@ -1,15 +1,15 @@
 import { join } from 'node:path';
 import type { Daemon } from '../../../agent/demo/daemon.ts';
-import type { Cluster } from '../../../agent/demo/kubernetes/cluster.ts';
 import { type KubeProxyMode, startKubeProxy } from '../../../agent/demo/kubernetes/kube-proxy.ts';
-import { type KubeObject, nodeObject, POOL_LABEL, type Strings } from '../../../agent/demo/kubernetes/objects.ts';
 import { type DualStack, lanAddresses, podAddresses, podCidrs } from '../../../agent/demo/network/addresses.ts';
 import { ECHO_PORT } from '../../../agent/demo/network/echo.ts';
 import { addressCommands, connectNode, connectPod } from '../../../agent/demo/network/topology.ts';
 import { secondaryAddresses } from './addresses.ts';
 import { Agent } from './agent.ts';
+import type { Cluster } from './cluster.ts';
 import { ControlPlane } from './control-plane.ts';
 import { Host } from './host.ts';
+import { type KubeObject, nodeObject, POOL_LABEL, type Strings } from './objects.ts';
 
 const FIRST_POD = 2;
 

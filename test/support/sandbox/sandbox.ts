@@ -14,9 +14,10 @@ import {
   routeToPods,
 } from '../../../agent/demo/network/topology.ts';
 import { secondaryAddresses } from './addresses.ts';
-import { type Cluster, ManifestFolder } from './cluster.ts';
+import type { Cluster } from './cluster.ts';
 import { ControlPlane, type ControlPlaneOptions } from './control-plane.ts';
 import { Host } from './host.ts';
+import { ManifestFolder } from './manifest-folder.ts';
 import { SandboxNode } from './node.ts';
 
 const FIRST_CLIENT = 200;
@@ -91,7 +92,7 @@ export class Sandbox<C extends Cluster = Cluster> {
   /** Makes room for another sandbox in this process. When the process exits, the kernel does all this anyway. */
   async close(): Promise<void> {
     await Promise.all([...this.nodes, ...this.#clients].map((host) => host.remove()));
-    if (this.cluster instanceof ControlPlane) await this.cluster.close();
+    await this.cluster.close();
     await ipBatch([`link delete ${LAN_BRIDGE}`]);
     rmSync(this.dir, { recursive: true, force: true });
   }
