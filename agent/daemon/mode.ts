@@ -11,7 +11,7 @@ import { sleep } from '../util/wait.ts';
 const MODE_LABEL = 'poolport.dev/mode';
 const POLL_MS = 500;
 
-/** The file beats the Node's label, which beats the flag: the closer to the node, the fewer things must work. */
+/** The file wins over the Node's label, which wins over the flag. The file works even with no API server. */
 export class ModeSwitch {
   readonly #flag: Mode;
   readonly #file: string;

@@ -51,7 +51,7 @@ export class Arbiter {
     else this.#single.set(key, decision);
   }
 
-  /** Grants the free stretches of a range. All single ports must have been claimed first. */
+  /** Grants the free parts of a range. All single ports must have been claimed first. */
   claimRange(range: Forwarded): void {
     const met = new Map<Refusal['cause'], Obstacle>();
     const pieces: Forwarded[] = [];
@@ -66,7 +66,7 @@ export class Arbiter {
       this.granted.push(piece);
       this.#ranges.push(piece);
     }
-    // 1-65535 asks for whatever is free, so only another range can disappoint it.
+    // 1-65535 asks for whatever is free, so it is refused only when another range leaves it nothing.
     const wantsTheRest = range.first === 1 && range.last === MAX_PORT;
     const rival =
       wantsTheRest && this.#ranges.find((held) => held.protocol === range.protocol && held.owner !== range.owner);

@@ -12,7 +12,7 @@ export const NO_LEASES: Leases = { held: {}, freed: [] };
 /** Sorts after every time. */
 const NEVER = 'never';
 
-interface Want {
+interface PortToPublish {
   readonly id: string;
   readonly pod: Pod;
   readonly port: PodPort;
@@ -35,10 +35,10 @@ export function publish(pods: readonly PodClaims[], arbiter: Arbiter, publishing
   const held: Record<string, number> = {};
   const freed = new Set(leases.freed);
   const wants = pods.flatMap(wantsOf);
-  const waiting = (): Want[] => wants.filter(({ id }) => held[id] === undefined);
-  const available = (want: Want, port: number): boolean =>
+  const waiting = (): PortToPublish[] => wants.filter(({ id }) => held[id] === undefined);
+  const available = (want: PortToPublish, port: number): boolean =>
     contains(range, port) && arbiter.obstacleTo(decisionFor(want, port)) === undefined;
-  const grant = (want: Want, port: number): void => {
+  const grant = (want: PortToPublish, port: number): void => {
     arbiter.claimPort(decisionFor(want, port));
     held[want.id] = port;
     freed.delete(portKey(want.port.protocol, port));
@@ -60,7 +60,7 @@ export function publish(pods: readonly PodClaims[], arbiter: Arbiter, publishing
     const { hint, pod, port } = want;
     if (hint === undefined || !available(want, hint)) continue;
     const recovered = publishing.leases === undefined && pod.publishedAt !== undefined;
-    if (recovered || reluctance(port.protocol, hint, freed, publishing) === 0) grant(want, hint);
+    if (recovered || costOf(port.protocol, hint, freed, publishing) === 0) grant(want, hint);
   }
 
   const queues = new Map<Protocol, Iterator<number, undefined>>();
@@ -76,8 +76,8 @@ export function publish(pods: readonly PodClaims[], arbiter: Arbiter, publishing
   return { held, freed: [...freed] };
 }
 
-/** 0 for a port that nobody wants or used; higher the more it would disturb. */
-function reluctance(protocol: Protocol, port: number, freed: ReadonlySet<number>, others: Publishing): number {
+/** 0 for a port that nobody wants or used; higher the more that taking it would disturb others. */
+function costOf(protocol: Protocol, port: number, freed: ReadonlySet<number>, others: Publishing): number {
   const key = portKey(protocol, port);
   if (others.requested.has(key)) return Number.POSITIVE_INFINITY;
   return (covers(others.ranges, protocol, port) ? 2 : 0) + (freed.has(key) ? 1 : 0);
@@ -88,7 +88,7 @@ function candidates(protocol: Protocol, freed: ReadonlySet<number>, others: Publ
   const age = new Map([...freed].map((key, index) => [key, index]));
   const ranked: { port: number; rank: number; age: number }[] = [];
   for (let port = others.range.first; port <= others.range.last; port++) {
-    const rank = reluctance(protocol, port, freed, others);
+    const rank = costOf(protocol, port, freed, others);
     if (Number.isFinite(rank)) ranked.push({ port, rank, age: age.get(portKey(protocol, port)) ?? 0 });
   }
   return ranked
@@ -97,7 +97,7 @@ function candidates(protocol: Protocol, freed: ReadonlySet<number>, others: Publ
     .values();
 }
 
-function wantsOf({ pod, publish, published }: PodClaims): Want[] {
+function wantsOf({ pod, publish, published }: PodClaims): PortToPublish[] {
   return publish.map((port) => ({
     id: `${keyOf(pod)}/${pod.uid}/${port.containerPort}/${port.protocol}`,
     pod,
@@ -111,7 +111,7 @@ function protocolOfLease(id: string): Protocol {
   return PROTOCOLS.find((protocol) => id.endsWith(`/${protocol}`)) ?? 'tcp';
 }
 
-function decisionFor({ pod, port }: Want, hostPort: number): Forwarded {
+function decisionFor({ pod, port }: PortToPublish, hostPort: number): Forwarded {
   return {
     ...onePort(port.protocol, hostPort),
     kind: 'published',

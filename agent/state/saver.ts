@@ -11,7 +11,7 @@ import { Backoff, sleep, Wakeup } from '../util/wait.ts';
 import { FILES } from './files.ts';
 import { encode, type SavedState, type Snapshot } from './snapshot.ts';
 
-/** These are SD cards: at most one write a second for decisions, and far fewer for endpoints. */
+/** The disk may be an SD card. At most one write a second for decisions, and far fewer for endpoints. */
 const MIN_GAP_MS = 1000;
 const MAX_ENDPOINT_DELAY_MS = 10 * 60_000;
 /** Lets the sync's first packets through before the processor turns to saving. */

@@ -42,7 +42,7 @@ export class SnapshotState {
     return true;
   }
 
-  /** In a fixed order and without bystanders, so that the same cluster always gives the same state. */
+  /** In a fixed order and without pods that claim nothing, so that the same cluster always gives the same state. */
   capture({ mode, origin, records, outcome, backends }: Enforced, cni: KnownCniFiles): SavedState | undefined {
     if (origin.view === 'partial') return undefined;
     const pods = records.pods.filter(claimsAPort).sort(oldestFirst);

@@ -1,8 +1,8 @@
 // The whole truth table of `listen`, and node selectors, as packets find them on a fleet of real agents.
 import { readFileSync } from 'node:fs';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { LISTEN, Sandbox, service, useSandbox } from '../support/index.ts';
-import { complaints } from '../support/site.ts';
+import { complaints, removeAgent } from '../support/site.ts';
 
 const SELECTOR = 'poolport.dev/node-selector';
 
@@ -58,7 +58,18 @@ for (const { port, listen, selector } of [...truthTable, ...selectors]) {
   await cluster.expose(service(`port-${port}`, { ports: [{ nodePort: port }], annotations }), [pod]);
 }
 
+/** For one test only. */
+async function restartWith(node, options) {
+  onTestFinished(async () => {
+    await removeAgent(node);
+    await node.agent.start();
+  });
+  await node.agent.stop();
+  await node.agent.start(options);
+}
+
 test('without agents, every port is open on every node', async () => {
+  await Promise.all(nodes.map(removeAgent));
   expect(truthTable).toHaveLength(20);
   for (const { port } of [...truthTable, ...selectors]) {
     await expect.poll(() => statesOf(port)).toEqual(['open', 'open', 'open', 'open']);
@@ -113,13 +124,16 @@ describe('with an agent on every node', () => {
   });
 
   test('a selector follows a change of labels', async () => {
+    onTestFinished(async () => {
+      await cluster.label(baz.object, { tier: null });
+      await expect.poll(() => statesOf(selectors[0].port)).toEqual(['open', 'closed', 'closed', 'open']);
+    });
     await cluster.label(baz.object, { tier: 'gold' });
     await expect.poll(() => statesOf(selectors[0].port)).toEqual(['open', 'closed', 'open', 'open']);
   });
 
   test('--orphan-nodes=closed closes every Service with a listen rule on a node in no pool', async () => {
-    await orphan.agent.stop();
-    await orphan.agent.start({ flags: ['--orphan-nodes', 'closed'] });
+    await restartWith(orphan, { flags: ['--orphan-nodes', 'closed'] });
 
     for (const { listen, port } of truthTable) {
       expect(await client.ask(orphan.ip, port), `listen: ${listen}`).toBe(listen === null ? 'web' : 'refused');
@@ -127,8 +141,7 @@ describe('with an agent on every node', () => {
   });
 
   test('--pool-label, here given as a variable, reads the pool from another label', async () => {
-    await foo.agent.stop();
-    await foo.agent.start({ env: { POOLPORT_POOL_LABEL: 'site' } });
+    await restartWith(foo, { env: { POOLPORT_POOL_LABEL: 'site' } });
 
     for (const { listen, port, states } of truthTable) {
       expect(await client.ask(foo.ip, port), `listen: ${listen}`).toBe(states[1] === 'open' ? 'web' : 'refused');

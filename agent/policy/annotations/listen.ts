@@ -12,7 +12,7 @@ export interface ListenMatch {
 
 const POOL_NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
 
-/** Evaluates exactly as OpenYurt does. A slip is pointed out, never repaired: a guess could open a port. */
+/** Evaluates exactly as OpenYurt does. A mistake is pointed out, never repaired: a guess could open a port. */
 export function parseListen(text: string): Parsed<ListenRule> {
   const rule = new Map<string, boolean>();
   const flaws = new Flaws();

@@ -1,0 +1,85 @@
+// The loop between stand-ins, for the races that a real kernel cannot be made to show on demand.
+import { pino } from 'pino';
+import { expect, onTestFinished, test } from 'vitest';
+import { ClusterStore } from '../../../agent/cluster/store.ts';
+import { ModeSwitch } from '../../../agent/daemon/mode.ts';
+import { Reconciler } from '../../../agent/daemon/reconciler.ts';
+import { SyncError } from '../../../agent/dataplane/dataplane.ts';
+import { Wakeup } from '../../../agent/util/wait.ts';
+import { ManualClock } from '../../support/clock.ts';
+import { ANNOTATIONS, HOST, nodeIn, portsOf, RULES, SETTINGS, serviceRecord } from '../../support/records.ts';
+
+const nothing = () => {};
+const inMode = (mode) => nodeIn('foo', { 'poolport.dev/mode': mode });
+
+function startLoop(node, { source, snapshot } = {}) {
+  const [clock, log] = [new ManualClock(), pino({ level: 'silent' })];
+  const wakeup = new Wakeup(clock);
+  const store = new ClusterStore(() => wakeup.notify());
+  store.setNode(node);
+  const settings = { ...SETTINGS, ...RULES, mode: 'enforce', nodeName: 'here', stateDir: '/nonexistent' };
+  const loop = { clock, store, wakeup, synced: [], published: [], nftFails: false, whileReadingHost: nothing };
+  loop.reconciler = new Reconciler({
+    settings,
+    log,
+    clock,
+    wakeup,
+    store,
+    source: { need: nothing, complete: true, failing: false, refused: false, hasRead: () => true, ...source },
+    snapshot: { dropIfForeign: () => false, addressesPredateBoot: false, ...snapshot },
+    host: { facts: HOST, watchListeners: async () => loop.whileReadingHost(), readSandboxes: nothing },
+    modes: new ModeSwitch(settings, log),
+    dataplane: {
+      guard: { msUntilRenewal: Number.POSITIVE_INFINITY },
+      holdInheritedGuard: nothing,
+      async sync({ desired }) {
+        if (loop.nftFails) throw new SyncError('incremental', new Error('nft failed'));
+        loop.synced.push(desired);
+      },
+    },
+    reporter: { sourceIs: nothing, synced: nothing, syncFailed: nothing },
+    subscribers: [{ update: (enforced) => loop.published.push(enforced) }],
+  });
+  const stop = new AbortController();
+  const running = Promise.resolve().then(() => loop.reconciler.run(stop.signal));
+  onTestFinished(() => {
+    stop.abort();
+    return running;
+  });
+  return loop;
+}
+
+test('going from observe to off in the middle of a turn never enforces', async () => {
+  const loop = startLoop(inMode('observe'));
+  loop.whileReadingHost = () => loop.store.setNode(inMode('off'));
+
+  await loop.clock.advance(0);
+
+  expect(loop.synced.map(({ mode }) => mode)).toEqual(['observe', 'off']);
+});
+
+test('nobody hears of a decision until nft has taken it', async () => {
+  const loop = startLoop(nodeIn('foo'));
+  await loop.clock.advance(0);
+
+  loop.nftFails = true;
+  loop.store.services.set('default/web', serviceRecord('web', { [ANNOTATIONS.listen]: 'bar' }, { nodePort: 30080 }));
+  await loop.clock.advance(30_000);
+  expect(loop.published.map(({ outcome }) => portsOf(outcome))).toEqual([{}]);
+  expect(loop.reconciler.healthy).toBe(false);
+
+  loop.nftFails = false;
+  await loop.clock.advance(10_000);
+  expect(portsOf(loop.published.at(-1).outcome)).toEqual({ '30080/tcp': 'closed Service default/web' });
+  expect(loop.reconciler.healthy).toBe(true);
+});
+
+test('Enforced is plain data', async () => {
+  const loop = startLoop(nodeIn('foo'));
+  loop.store.services.set('default/web', serviceRecord('web', { [ANNOTATIONS.ports]: 'http=80' }, { nodePort: 30080 }));
+  await loop.clock.advance(0);
+
+  const [enforced] = loop.published;
+  expect(enforced.backends.size).toBe(1);
+  expect(structuredClone(enforced)).toStrictEqual(enforced);
+});
