@@ -4,23 +4,22 @@ import { FAMILIES, familyOf, isLoopback, isWildcard } from '../../model/addresse
 import { type Decision, lookupIn, type Outcome, type PodTarget } from '../../model/decisions.ts';
 import type { NodeAddresses } from '../../model/enforced.ts';
 import { contains, type Protocol, type Span } from '../../model/ports.ts';
-import { backendText, hairpin } from './route.ts';
+import { type Element, element } from './element.ts';
+import { hairpin } from './route.ts';
 import {
   BY_FAMILY,
   CLOSED,
   CLOSED_SOMEWHERE,
   DECIDED,
-  type Element,
-  element,
   FORWARDED_NODE_PORTS,
   HEALTH_CHECKS,
-  portText,
+  portFields,
   TAKEN,
 } from './schema.ts';
 
 export function closingElements(decision: Decision, guardRange: Span | 'off'): Element[] {
   const { state, kind, protocol, first } = decision;
-  const port = portText(protocol, first);
+  const port = portFields(protocol, first);
   const elements: Element[] = [];
   // Our own ports need no pass. Without one they stay guarded wherever we do not forward them.
   const servedByOthers = kind === 'nodePort' || kind === 'healthCheck' || kind === 'hostPort';
@@ -42,17 +41,17 @@ export function podPortElements(
     const address = addresses.find((address) => familyOf(address) === family);
     if (address === undefined || (hostIP !== undefined && familyOf(hostIP) !== family)) return [];
     const { podPorts, boundPodPorts } = BY_FAMILY[family];
-    const [key, backend] = [portText(protocol, first), backendText({ address, port: port.containerPort })];
+    const [key, backend] = [portFields(protocol, first), [address, port.containerPort]];
     const bound = hostIP !== undefined && !isWildcard(hostIP);
     return [
-      bound ? element(boundPodPorts, `${hostIP} . ${key}`, backend) : element(podPorts, key, backend),
+      bound ? element(boundPodPorts, [hostIP, ...key], backend) : element(podPorts, key, backend),
       hairpin(family, address),
     ];
   });
 }
 
-export function closedAddressElement(address: string, protocol: Protocol, port: number): Element {
-  return element(BY_FAMILY[familyOf(address)].closedAddresses, `${address} . ${portText(protocol, port)}`);
+function closedAddressElement(address: string, protocol: Protocol, port: number): Element {
+  return element(BY_FAMILY[familyOf(address)].closedAddresses, [address, ...portFields(protocol, port)]);
 }
 
 /** What belongs to no single owner. */
@@ -64,7 +63,7 @@ export function sharedElements(outcome: Outcome, addresses: NodeAddresses): Elem
     if (externalAddresses.length === 0) continue;
     for (const { protocol, port } of ports) {
       closed.push({ protocol, port });
-      elements.push(element(CLOSED_SOMEWHERE, portText(protocol, port)));
+      elements.push(element(CLOSED_SOMEWHERE, portFields(protocol, port)));
       for (const address of externalAddresses) elements.push(closedAddressElement(address, protocol, port));
     }
   }
@@ -72,10 +71,10 @@ export function sharedElements(outcome: Outcome, addresses: NodeAddresses): Elem
   const forwarded = outcome.decisions.filter((decision) => decision.state === 'forwarded');
   const holderOf = lookupIn(closed.length > 0 ? forwarded : []);
   for (const { protocol, port } of closed)
-    if (holderOf(protocol, port)) elements.push(element(TAKEN, portText(protocol, port)));
+    if (holderOf(protocol, port)) elements.push(element(TAKEN, portFields(protocol, port)));
 
   const inSet = (name: 'nodeportAddresses' | 'localPods' | 'ipvsAddresses', list: readonly string[]): void => {
-    for (const address of list) elements.push(element(BY_FAMILY[familyOf(address)][name], address));
+    for (const address of list) elements.push(element(BY_FAMILY[familyOf(address)][name], [address]));
   };
   // Only while a rule can use them, so that a pod's start is otherwise no change at all.
   const keepsClients = forwarded.some(({ target }) => target.kind === 'pod' || target.service.localTraffic);

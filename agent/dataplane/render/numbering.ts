@@ -15,7 +15,7 @@ export function keepPlaces<T>(before: readonly string[], items: readonly T[], na
   return [...kept.flatMap((item) => item ?? rest.next().value ?? []), ...rest];
 }
 
-/** Numbers hashed from names, so that the kernel's affinity entries mean the same to a restarted agent. */
+/** Numbers hashed from names, so that the kernel's affinity elements mean the same to a restarted agent. */
 export class StableNumbers {
   readonly #mask: number;
   readonly #taken = new Set<number>();

@@ -7,7 +7,7 @@
 //    110 filter  cut replies from closed ports
 //
 // NAT chains see only a connection's first packet, so the rest pay for the filter chains alone.
-// Each hook begins by letting go of what is not ours, since every expression shows in `npm run bench`.
+// Each hook first passes the packets that are not ours, because every expression costs measurable time.
 
 import { affinity } from './rules/affinity.ts';
 import { closing } from './rules/closing.ts';

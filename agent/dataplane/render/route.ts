@@ -4,11 +4,11 @@ import type { Family } from '../../model/addresses.ts';
 import type { Forwarded, ServiceTarget } from '../../model/decisions.ts';
 import type { Backends as SharedBackends } from '../../model/enforced.ts';
 import { keyOf, type Service } from '../../model/objects.ts';
-import { formatSpan } from '../../model/ports.ts';
 import { compareText } from '../../util/text.ts';
+import { type Element, element, type Field, goto, type Verdict } from './element.ts';
 import { keepPlaces, type StableNumbers } from './numbering.ts';
 import { AFFINITY_KEY, GROUP_BITS } from './rules/affinity.ts';
-import { BY_FAMILY, choiceText, type Element, EXTRA_CHAINS, element, GROUPS, markText, portText } from './schema.ts';
+import { BY_FAMILY, EXTRA_CHAINS, GROUPS, portFields } from './schema.ts';
 
 /** Kubernetes's default for ClientIP affinity. */
 const RANGE_AFFINITY_SECONDS = 10800;
@@ -36,12 +36,10 @@ export interface BackendSlots {
   readonly numbers: ReadonlyMap<string, number>;
 }
 
-export const NO_MEMORY: BackendSlots = { places: new Map(), numbers: new Map() };
+export const NO_SLOTS: BackendSlots = { places: new Map(), numbers: new Map() };
 
 export class Route {
   readonly elements: Element[] = [];
-  /** Ports that an outside client finds without any backend. */
-  readonly withoutBackends: number;
   readonly #service: Service;
   readonly #before: BackendSlots;
   readonly #pool: StableNumbers;
@@ -60,7 +58,6 @@ export class Route {
     this.#pool = pool;
     const range = decisions.find(({ kind }) => kind === 'range');
     const seconds = service.affinitySeconds ?? (range && RANGE_AFFINITY_SECONDS);
-    const served = new Set<Forwarded>();
 
     for (const family of service.families) {
       // With a range, all of the Service's ports share one group, so that a client meets one backend on all.
@@ -70,7 +67,6 @@ export class Route {
           : undefined;
       for (const decision of decisions) {
         const backends = whole && decision.kind === 'range' ? whole.backends : backendsOf(decision.target, family);
-        if (backends.outside.length > 0) served.add(decision);
         if (whole && decision.kind === 'range') this.#range(decision, family, whole);
         else if (seconds)
           this.#stickyPort(
@@ -82,40 +78,38 @@ export class Route {
         else this.#spreadPort(decision, family, backends);
       }
     }
-    this.withoutBackends = decisions.length - served.size;
     for (const [name, number] of before.numbers) if (!this.#numbers.has(name)) pool.release(number);
   }
 
-  get memory(): BackendSlots {
-    return { places: this.#places, numbers: this.#numbers.size > 0 ? this.#numbers : NO_MEMORY.numbers };
+  get slots(): BackendSlots {
+    return { places: this.#places, numbers: this.#numbers.size > 0 ? this.#numbers : NO_SLOTS.numbers };
   }
 
   /** Each connection draws one of the backends. */
   #spreadPort(decision: ServicePortDecision, family: Family, backends: Backends): void {
     const sets = BY_FAMILY[family];
-    const port = portText(decision.protocol, decision.first);
+    const port = portFields(decision.protocol, decision.first);
     for (const [side, list] of sidesOf(backends)) {
       const placed = this.#place(`${portName(decision)} ${family} ${side}`, list, backendText);
       placed.forEach((backend, place) => {
-        this.#add(sets.backends, `${port} . ${choiceText(FIRST_CHOICE[side] + place)}`, backendText(backend));
+        this.#add(sets.backends, [...port, FIRST_CHOICE[side] + place], [backend.address, backend.port]);
       });
       this.#keepReachable(family, placed);
       const next = this.#delivery(family);
       const chain = `${side === 'inside' ? `inside${family}` : next}_of_${placed.length}`;
-      if (placed.length > 0) this.#add(EXTRA_CHAINS, chain, `${draw(placed.length, FIRST_CHOICE[side])} goto ${next}`);
-      this.#add(
-        side === 'inside' ? sets.insidePorts : sets.ports,
-        port,
-        placed.length > 0 ? `goto ${chain}` : noBackend(backends),
-      );
+      if (placed.length > 0)
+        this.#add(EXTRA_CHAINS, [chain], [`${draw(placed.length, FIRST_CHOICE[side])} goto ${next}`]);
+      this.#add(side === 'inside' ? sets.insidePorts : sets.ports, port, [
+        placed.length > 0 ? goto(chain) : noBackend(backends),
+      ]);
     }
   }
 
   /** The affinity rules have already put one of the group's members in `meta priority`. */
   #stickyPort(decision: ServicePortDecision, family: Family, backends: Backends, group: Group): void {
     const sets = BY_FAMILY[family];
-    const port = portText(decision.protocol, decision.first);
-    this.#add(GROUPS.ofPort, port, markText(group.number));
+    const port = portFields(decision.protocol, decision.first);
+    this.#add(GROUPS.ofPort, port, [group.number]);
     const written = new Set<number>();
     for (const [side, members] of sidesOf(group.backends)) {
       const list = (backends[side] ?? []).toSorted((a, b) => compareText(backendText(a), backendText(b)));
@@ -125,46 +119,46 @@ export class Route {
         // A pod that lacks this named port cannot serve it, so another stands in.
         const backend = byAddress.get(address) ?? list[member % list.length];
         if (backend && !written.has(member))
-          this.#add(sets.backends, `${port} . ${choiceText(member)}`, backendText(backend));
+          this.#add(sets.backends, [...port, member], [backend.address, backend.port]);
         written.add(member);
       }
-      const verdict = list.length > 0 ? `goto ${this.#delivery(family)}` : noBackend(backends);
-      this.#add(side === 'inside' ? sets.insidePorts : sets.ports, port, verdict);
+      const verdict = list.length > 0 ? goto(this.#delivery(family)) : noBackend(backends);
+      this.#add(side === 'inside' ? sets.insidePorts : sets.ports, port, [verdict]);
     }
   }
 
   #range(decision: ServicePortDecision, family: Family, { number, backends }: Group): void {
-    const span = formatSpan(decision);
-    const verdict = backends.outside.length > 0 ? `goto ${this.#delivery(family)}` : noBackend(backends);
-    this.#add(GROUPS.ofRange[decision.protocol], span, markText(number));
-    this.#add(BY_FAMILY[family].ranges[decision.protocol], span, verdict);
+    const span = [{ first: decision.first, last: decision.last }];
+    const verdict = backends.outside.length > 0 ? goto(this.#delivery(family)) : noBackend(backends);
+    this.#add(GROUPS.ofRange[decision.protocol], span, [number]);
+    this.#add(BY_FAMILY[family].ranges[decision.protocol], span, [verdict]);
   }
 
   #group(name: string, family: Family, backends: Backends, seconds: number): Group {
     const sets = BY_FAMILY[family];
     const number = this.#number(name) * 4;
     const variant = number + (family === 6 ? GROUP_BITS.ipv6 : 0);
-    if (backends.inside) this.#add(GROUPS.withInside, markText(variant));
+    if (backends.inside) this.#add(GROUPS.withInside, [variant]);
     for (const [side, list] of sidesOf(backends)) {
       const placed = this.#place(`${name} ${family} ${side}`, list, ({ address }) => address);
       if (placed.length === 0) continue;
-      const group = markText(variant + (side === 'inside' ? GROUP_BITS.inside : 0));
+      const group = variant + (side === 'inside' ? GROUP_BITS.inside : 0);
       placed.forEach(({ address }, place) => {
-        const member = choiceText(this.#member(name, address));
-        this.#add(GROUPS.slots, `${group} . ${choiceText(place + 1)}`, member);
-        this.#add(GROUPS.members, `${group} . ${member}`);
-        if (name === '*') this.#add(sets.rangeBackends, member, address);
+        const member = this.#member(name, address);
+        this.#add(GROUPS.slots, [group, place + 1], [member]);
+        this.#add(GROUPS.members, [group, member]);
+        if (name === '*') this.#add(sets.rangeBackends, [member], [address]);
       });
       this.#keepReachable(family, placed);
       const [drawing, remembering] = [`draw_of_${placed.length}`, `remember${family}_for_${seconds}s`];
-      this.#add(EXTRA_CHAINS, drawing, draw(placed.length, 1));
+      this.#add(EXTRA_CHAINS, [drawing], [draw(placed.length, 1)]);
       this.#add(
         EXTRA_CHAINS,
-        remembering,
-        `update @${sets.affinity.name} { ${AFFINITY_KEY[family]} timeout ${seconds}s : meta priority }`,
+        [remembering],
+        [`update @${sets.affinity.name} { ${AFFINITY_KEY[family]} timeout ${seconds}s : meta priority }`],
       );
-      this.#add(GROUPS.sizes, group, `jump ${drawing}`);
-      this.#add(sets.groupTimeouts, group, `jump ${remembering}`);
+      this.#add(GROUPS.sizes, [group], [{ verdict: 'jump', chain: drawing }]);
+      this.#add(sets.groupTimeouts, [group], [{ verdict: 'jump', chain: remembering }]);
     }
     return { name, number, backends };
   }
@@ -196,7 +190,7 @@ export class Route {
     return number;
   }
 
-  #add(set: Element['set'], key: string, value?: string): void {
+  #add(set: Element['set'], key: Field[], value?: Field[]): void {
     this.elements.push(element(set, key, value));
   }
 }
@@ -208,10 +202,10 @@ interface Group {
 }
 
 export function hairpin(family: Family, address: string): Element {
-  return element(BY_FAMILY[family].hairpins, `${address} . ${address}`);
+  return element(BY_FAMILY[family].hairpins, [address, address]);
 }
 
-export function backendText({ address, port }: Backend): string {
+function backendText({ address, port }: Backend): string {
   return `${address} . ${port}`;
 }
 
@@ -232,6 +226,6 @@ function draw(count: number, first: number): string {
   return `meta priority set numgen random mod ${count} offset ${first}`;
 }
 
-function noBackend({ otherwise }: Backends): string {
-  return otherwise === 'drop' ? 'drop' : 'goto refuse';
+function noBackend({ otherwise }: Backends): Verdict {
+  return otherwise === 'drop' ? { verdict: 'drop' } : goto('refuse');
 }

@@ -7,18 +7,17 @@ import { compact } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
 import { closingElements, podPortElements, sharedElements } from './elements.ts';
 import { StableNumbers } from './numbering.ts';
-import { type BackendSlots, NO_MEMORY, NUMBER_BITS, Route, type ServicePortDecision, withPorts } from './route.ts';
+import { type BackendSlots, NO_SLOTS, NUMBER_BITS, Route, type ServicePortDecision, withPorts } from './route.ts';
 import type { ProgramSettings } from './rules/phrases.ts';
 import type { Element } from './schema.ts';
 import { Tracker } from './tracker.ts';
 
 interface Rendered {
-  readonly decisions: readonly Decision[];
-  readonly memory: BackendSlots;
-  readonly podAddresses: readonly string[];
   readonly owner: Owner;
+  readonly decisions: readonly Decision[];
+  readonly slots: BackendSlots;
+  readonly podAddresses: readonly string[];
   readonly elements: readonly Element[];
-  readonly withoutBackends: number;
   /** How many of its decisions the comparison in progress has met. */
   matched: number;
 }
@@ -33,14 +32,9 @@ export class Ruleset {
   readonly #services = new Map<string, Service>();
   #shared: readonly Element[] = NONE;
   #last: Desired | undefined;
-  #withoutBackends = 0;
 
   constructor(settings: ProgramSettings) {
     this.#settings = settings;
-  }
-
-  get withoutBackends(): number {
-    return this.#withoutBackends;
   }
 
   update(desired: Desired): void {
@@ -68,12 +62,9 @@ export class Ruleset {
     for (const [owner, decisions] of coming) {
       const before = going.get(describeOwner(owner));
       going.delete(describeOwner(owner));
-      const rendered = this.#render(owner, compact(decisions), desired, before?.memory ?? NO_MEMORY);
-      this.#remember(rendered);
+      this.#remember(this.#render(owner, compact(decisions), desired, before?.slots ?? NO_SLOTS));
     }
-    for (const gone of going.values()) {
-      for (const number of gone.memory.numbers.values()) this.#numbers.release(number);
-    }
+    for (const { slots } of going.values()) for (const number of slots.numbers.values()) this.#numbers.release(number);
     if (decided || desired.addresses !== this.#last?.addresses) {
       this.tracker.release(this.#shared);
       this.#shared = sharedElements(desired.outcome, desired.addresses);
@@ -99,44 +90,40 @@ export class Ruleset {
     return changed;
   }
 
-  #render(owner: Owner, decisions: readonly Decision[], desired: Desired, memory: BackendSlots): Rendered {
+  #render(owner: Owner, decisions: readonly Decision[], desired: Desired, slots: BackendSlots): Rendered {
     const elements = decisions.flatMap((decision) => closingElements(decision, this.#settings.guardRange));
     const forwarded = this.#settings.observe ? NONE : decisions.filter((decision) => decision.state === 'forwarded');
-    let [podAddresses, withoutBackends]: [readonly string[], number] = [NONE, 0];
+    const podAddresses = owner.kind === 'Pod' ? addressesOfPod(desired, owner) : NONE;
     if (owner.kind === 'Pod') {
-      podAddresses = addressesOfPod(desired, owner);
       for (const decision of forwarded) {
         if (decision.target.kind === 'pod') elements.push(...podPortElements(decision, decision.target, podAddresses));
       }
-      if (podAddresses.length === 0) withoutBackends = forwarded.length;
-    } else if (forwarded.length > 0 || memory !== NO_MEMORY) {
+    } else if (forwarded.length > 0 || slots !== NO_SLOTS) {
       const ports = forwarded.filter((decision): decision is ServicePortDecision => decision.target.kind === 'service');
       const route = new Route(
         owner,
         ports,
         (target, family) => withPorts(backendsOfTarget(desired, target, family)),
-        memory,
+        slots,
         this.#numbers,
       );
       for (const element of route.elements) elements.push(element);
-      ({ memory, withoutBackends } = route);
+      slots = route.slots;
     }
-    return { owner, decisions, elements: compact(elements), memory, podAddresses, withoutBackends, matched: 0 };
+    return { owner, decisions, elements: compact(elements), slots, podAddresses, matched: 0 };
   }
 
   #remember(rendered: Rendered): void {
     const { owner, decisions } = rendered;
     this.tracker.want(rendered.elements);
     this.#byOwner.set(owner, rendered);
-    this.#withoutBackends += rendered.withoutBackends;
     if (owner.kind === 'Service' && decisions.some(({ state }) => state === 'forwarded'))
       this.#services.set(keyOf(owner), owner);
   }
 
-  #forget({ owner, elements, withoutBackends }: Rendered): void {
+  #forget({ owner, elements }: Rendered): void {
     this.tracker.release(elements);
     this.#byOwner.delete(owner);
-    this.#withoutBackends -= withoutBackends;
     if (owner.kind === 'Service') this.#services.delete(keyOf(owner));
   }
 }

@@ -1,33 +1,16 @@
-// The sets and maps of `table inet poolport`. A cluster change edits their elements and nothing else.
+// The sets and maps of `table inet poolport`. A change in the cluster edits their elements, and may add
+// or remove a one-rule chain (see `EXTRA_CHAINS`). It never edits the fixed rules.
 import { FAMILIES, type Family } from '../../model/addresses.ts';
 import { PROTOCOLS, type Protocol } from '../../model/ports.ts';
+import type { Field, NftSet } from './element.ts';
+
+export { type Element, markText, type NftSet } from './element.ts';
 
 export const TABLE = { family: 'inet', name: 'poolport' } as const;
 export const TABLE_NAME = `${TABLE.family} ${TABLE.name}`;
 
-/** The whole `ct mark` of a flow that must end but cannot be deleted. It spells "pool". */
+/** The whole `ct mark` of a flow that the sweep blocks, since it cannot be deleted. It spells "pool". */
 export const SEVERED_MARK = 0x706f6f6c;
-
-/** One of nft's sets, or one of its maps if it has a `value`. */
-export interface NftSet {
-  readonly name: string;
-  readonly key: readonly string[];
-  readonly value?: readonly string[];
-  readonly flags?: readonly ('interval' | 'timeout' | 'dynamic')[];
-  /** More lines of its declaration. */
-  readonly options?: readonly string[];
-}
-
-/** Key and value are spelt as `nft --numeric list` prints them. A set's elements have an empty value. */
-export interface Element {
-  readonly set: NftSet;
-  readonly key: string;
-  readonly value: string;
-}
-
-export function element(set: NftSet, key: string, value = ''): Element {
-  return { set, key, value };
-}
 
 export const PROTOCOL_NUMBERS: Readonly<Record<Protocol, number>> = { tcp: 6, udp: 17, sctp: 132 };
 
@@ -36,17 +19,8 @@ export function protocolOf(printed: string | number | undefined): Protocol | und
   return PROTOCOLS.find((name) => name === printed || PROTOCOL_NUMBERS[name] === Number(printed));
 }
 
-export function portText(protocol: Protocol, port: number): string {
-  return `${PROTOCOL_NUMBERS[protocol]} . ${port}`;
-}
-
-export function markText(mark: number): string {
-  return `0x${(mark >>> 0).toString(16).padStart(8, '0')}`;
-}
-
-/** A value of `meta priority`. */
-export function choiceText(choice: number): string {
-  return `${(choice >>> 16).toString(16)}:${(choice & 0xffff).toString(16)}`;
+export function portFields(protocol: Protocol, port: number): Field[] {
+  return [PROTOCOL_NUMBERS[protocol], port];
 }
 
 const declared: NftSet[] = [];
@@ -58,8 +32,8 @@ function declare(name: string, shape: Omit<NftSet, 'name'>): NftSet {
   return set;
 }
 
-const PORT = ['inet_proto', 'inet_service'];
-const VERDICT = ['verdict'];
+const PORT = ['inet_proto', 'inet_service'] as const;
+const VERDICT = ['verdict'] as const;
 const CHOICE = 'classid';
 const GROUP = 'mark';
 const flags = ['interval'] as const;
@@ -126,8 +100,8 @@ interface FamilySets {
 }
 
 function familySets(family: Family): FamilySets {
-  const address = `ipv${family}_addr`;
-  const backend = [address, 'inet_service'];
+  const address = `ipv${family}_addr` as const;
+  const backend = [address, 'inet_service'] as const;
   const named = (name: string, shape: Omit<NftSet, 'name'>): NftSet => declare(`${name}${family}`, shape);
   return {
     closedAddresses: named('closed_addresses', { key: [address, ...PORT] }),

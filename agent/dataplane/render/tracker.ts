@@ -1,4 +1,6 @@
-import type { Element, NftSet } from './schema.ts';
+import { cached } from '../../util/collections.ts';
+import { sameData } from '../../util/same-data.ts';
+import { type Element, fieldsText, type NftSet } from './element.ts';
 
 /** A changed value appears in both lists, because nft can only delete and add. */
 export interface Delta {
@@ -20,12 +22,7 @@ export class Tracker {
 
   want(elements: readonly Element[]): void {
     for (const element of elements) {
-      const slots = this.#slotsOf(element.set);
-      let slot = slots.get(element.key);
-      if (slot === undefined) {
-        slot = { wanted: undefined, users: 0, programmed: undefined };
-        slots.set(element.key, slot);
-      }
+      const slot = cached(this.#slotsOf(element.set), fieldsText(element.key), emptySlot);
       slot.wanted = element;
       slot.users++;
       this.#touched.add(slot);
@@ -35,7 +32,7 @@ export class Tracker {
   /** Release all that goes before wanting what comes, since a key can pass from one owner to another. */
   release(elements: readonly Element[]): void {
     for (const { set, key } of elements) {
-      const slot = this.#slotsOf(set).get(key);
+      const slot = this.#slotsOf(set).get(fieldsText(key));
       if (slot === undefined) continue;
       slot.users--;
       this.#touched.add(slot);
@@ -48,12 +45,12 @@ export class Tracker {
     const added: Element[] = [];
     for (const slot of this.#touched) {
       const wanted = slot.users > 0 ? slot.wanted : undefined;
-      if (slot.programmed?.value !== wanted?.value) {
+      if (!sameData(slot.programmed?.value, wanted?.value) || !slot.programmed !== !wanted) {
         if (slot.programmed) deleted.push(slot.programmed);
         if (wanted) added.push(wanted);
       }
       slot.programmed = wanted;
-      if (wanted === undefined && slot.wanted) this.#slotsOf(slot.wanted.set).delete(slot.wanted.key);
+      if (wanted === undefined && slot.wanted) this.#slotsOf(slot.wanted.set).delete(fieldsText(slot.wanted.key));
     }
     this.#touched.clear();
     return { deleted, added };
@@ -67,16 +64,11 @@ export class Tracker {
     return this.#slotsOf(set).size;
   }
 
-  has(set: NftSet, key: string): boolean {
-    return this.#slotsOf(set).get(key)?.programmed !== undefined;
-  }
-
   #slotsOf(set: NftSet): Map<string, Slot> {
-    let slots = this.#sets.get(set);
-    if (slots === undefined) {
-      slots = new Map();
-      this.#sets.set(set, slots);
-    }
-    return slots;
+    return cached(this.#sets, set, () => new Map());
   }
+}
+
+function emptySlot(): Slot {
+  return { wanted: undefined, users: 0, programmed: undefined };
 }

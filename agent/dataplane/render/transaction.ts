@@ -1,9 +1,12 @@
 // What is sent to nft, as plain data: JSON for a difference, text for a whole table.
+import { groupBy } from '../../util/collections.ts';
+import { type Element, fieldsJson, fieldsText, type Json, type NftSet } from './element.ts';
 import type { Chain } from './rules/phrases.ts';
-import { ALL_PROTOCOLS, type Element, EXTRA_CHAINS, GUARD, type NftSet, SETS, TABLE, TABLE_NAME } from './schema.ts';
+import { ALL_PROTOCOLS, EXTRA_CHAINS, GUARD, SETS, TABLE, TABLE_NAME } from './schema.ts';
 import type { Delta } from './tracker.ts';
 
-type Json = string | number | null | readonly Json[] | { readonly [key: string]: Json | undefined };
+export { elementText } from './element.ts';
+
 export type Command = Readonly<Partial<Record<'add' | 'delete' | 'flush', Json>>>;
 
 const IN_TABLE = { family: TABLE.family, table: TABLE.name };
@@ -11,21 +14,22 @@ const IN_TABLE = { family: TABLE.family, table: TABLE.name };
 /** New chains are not among these commands: see `chainsText`. */
 export function deltaCommands({ deleted, added }: Delta): Command[] {
   const commands: Command[] = [];
-  const gone = bySet(deleted);
+  const gone = groupBy(deleted, ({ set }) => set);
   for (const [set, elements] of gone) {
     if (set === EXTRA_CHAINS) continue;
     commands.push({
-      delete: { element: { ...IN_TABLE, name: set.name, elem: elements.map(({ key }) => parts(key, set.key)) } },
+      delete: { element: { ...IN_TABLE, name: set.name, elem: elements.map(({ key }) => fieldsJson(key, set.key)) } },
     });
   }
-  for (const [set, elements] of bySet(added)) if (set !== EXTRA_CHAINS) commands.push(addElements(set, elements));
-  for (const { key: name } of gone.get(EXTRA_CHAINS) ?? []) {
+  for (const [set, elements] of groupBy(added, ({ set }) => set))
+    if (set !== EXTRA_CHAINS) commands.push(addElements(set, elements));
+  for (const { name } of gone.get(EXTRA_CHAINS)?.map(extraChain) ?? []) {
     commands.push({ flush: { chain: { ...IN_TABLE, name } } }, { delete: { chain: { ...IN_TABLE, name } } });
   }
   return commands;
 }
 
-/** Adding an element again does not renew it, and deleting an expired one fails; a flush has neither trouble. */
+/** Flushes first, because adding an element again does not renew it, and deleting an expired one fails. */
 export function guardCommands(seconds: number): Command[] {
   const flush = { flush: { set: { ...IN_TABLE, name: GUARD.name } } };
   if (seconds === 0) return [flush];
@@ -39,47 +43,16 @@ export function guardCommands(seconds: number): Command[] {
 }
 
 function addElements(set: NftSet, elements: readonly Element[]): Command {
-  const { value: valueTypes } = set;
-  if (valueTypes === undefined && set.flags === undefined)
-    return redeclare(
-      set,
-      elements.map(({ key }) => parts(key, set.key)),
-    );
   const elem = elements.map(({ key, value }) =>
-    valueTypes ? [parts(key, set.key), parts(value, valueTypes)] : parts(key, set.key),
+    value ? [fieldsJson(key, set.key), fieldsJson(value, set.value)] : fieldsJson(key, set.key),
   );
+  if (set.value === undefined && set.flags === undefined) return redeclare(set, elem);
   return { add: { element: { ...IN_TABLE, name: set.name, elem } } };
 }
 
 /** `add element` first reads every chain of every table, 100 ms beside a large kube-proxy. `add set` does not. */
 function redeclare({ name, key, flags }: NftSet, elem: readonly Json[]): Command {
   return { add: { set: { ...IN_TABLE, name, type: key.length === 1 ? key[0] : key, flags, elem } } };
-}
-
-function parts(text: string, types: readonly string[]): Json {
-  if (types[0] === 'verdict') {
-    const [verdict = '', target] = text.split(' ');
-    return { [verdict]: target === undefined ? null : { target } };
-  }
-  const values = text.split(' . ').map(scalar);
-  return values.length > 1 ? { concat: values } : (values[0] ?? null);
-}
-
-function scalar(text: string): Json {
-  if (/^\d+$/.test(text)) return Number(text);
-  if (/^\d+-\d+$/.test(text)) return { range: text.split('-').map(Number) };
-  const [addr = '', length] = text.split('/');
-  return length === undefined ? text : { prefix: { addr, len: Number(length) } };
-}
-
-function bySet(elements: readonly Element[]): Map<NftSet, Element[]> {
-  const grouped = new Map<NftSet, Element[]>();
-  for (const element of elements) {
-    const list = grouped.get(element.set);
-    if (list === undefined) grouped.set(element.set, [element]);
-    else list.push(element);
-  }
-  return grouped;
 }
 
 /** Works whether or not the table exists. */
@@ -95,12 +68,8 @@ export function chainsText(chains: readonly Chain[]): string {
   return inTable(chains.map(chainText));
 }
 
-export function extraChain({ key, value }: Element): Chain {
-  return { name: key, rules: [value] };
-}
-
-export function elementText({ key, value }: Element): string {
-  return value === '' ? key : `${key} : ${value}`;
+export function extraChain({ key, value = [] }: Element): Chain {
+  return { name: fieldsText(key), rules: value.map((rule) => fieldsText([rule])) };
 }
 
 function inTable(blocks: readonly string[]): string {
