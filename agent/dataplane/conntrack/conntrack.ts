@@ -1,7 +1,7 @@
 import { familyOf } from '../../model/addresses.ts';
 import { type Protocol, parseProtocol } from '../../model/ports.ts';
 import { type Exec, ToolError } from '../../util/exec.ts';
-import { SEVERED_MARK } from '../render/schema.ts';
+import { BLOCKED_MARK } from '../render/schema.ts';
 
 export interface Flow {
   readonly protocol: Protocol;
@@ -14,7 +14,7 @@ export interface Flow {
   readonly backendPort: number;
   readonly dnat: boolean;
   readonly masqueraded: boolean;
-  /** It carries `SEVERED_MARK`. */
+  /** It carries `BLOCKED_MARK`. */
   readonly blocked: boolean;
 }
 
@@ -26,7 +26,7 @@ export type Ending = 'delete' | 'block';
 
 const TIMEOUT_MS = 20_000;
 const MAX_PASSES = 20;
-const BLOCKED = ` mark=${SEVERED_MARK} `;
+const BLOCKED = ` mark=${BLOCKED_MARK} `;
 const LINE = /^(\w+) .*?src=(\S+) dst=(\S+) sport=\d+ dport=(\d+) .*?src=(\S+) dst=(\S+) sport=(\d+)/;
 
 export function parseFlow(line: string): Flow | undefined {
@@ -73,7 +73,7 @@ export async function endFlows(
   signal?: AbortSignal,
 ): Promise<void> {
   const args = [
-    ...(how === 'delete' ? ['-D'] : ['-U', '--mark', `${SEVERED_MARK}`]),
+    ...(how === 'delete' ? ['-D'] : ['-U', '--mark', `${BLOCKED_MARK}`]),
     '-f',
     `ipv${familyOf(address)}`,
     '-p',

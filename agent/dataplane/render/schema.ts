@@ -10,7 +10,7 @@ export const TABLE = { family: 'inet', name: 'poolport' } as const;
 export const TABLE_NAME = `${TABLE.family} ${TABLE.name}`;
 
 /** The whole `ct mark` of a flow that the sweep blocks, since it cannot be deleted. It spells "pool". */
-export const SEVERED_MARK = 0x706f6f6c;
+export const BLOCKED_MARK = 0x706f6f6c;
 
 export const PROTOCOL_NUMBERS: Readonly<Record<Protocol, number>> = { tcp: 6, udp: 17, sctp: 132 };
 

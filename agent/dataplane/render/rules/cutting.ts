@@ -1,4 +1,4 @@
-import { CLOSED, CLOSED_SOMEWHERE, HEALTH_CHECKS, markText, SEVERED_MARK, TAKEN } from '../schema.ts';
+import { BLOCKED_MARK, CLOSED, CLOSED_SOMEWHERE, HEALTH_CHECKS, markText, TAKEN } from '../schema.ts';
 import type { ProgramSettings } from './phrases.ts';
 import { type Chain, each, PORT, skipIpvs, skipLocalPods } from './phrases.ts';
 
@@ -9,7 +9,7 @@ export function cutting({ closed }: ProgramSettings): Chain[] {
   const live = closed === 'release' ? 'ct status dnat' : 'ct status confirmed';
   // Every packet on the node runs these, so they make one set look-up at most.
   const screen = (chain: string): string[] => [
-    `ct mark ${markText(SEVERED_MARK)} goto severed`,
+    `ct mark ${markText(BLOCKED_MARK)} goto blocked`,
     'ct direction reply accept',
     'ct status ! confirmed goto first_packet',
     `${PORT} @${CLOSED_SOMEWHERE.name} goto ${chain}`,
@@ -27,7 +27,7 @@ export function cutting({ closed }: ProgramSettings): Chain[] {
     },
     // What tells the client, an ICMP error or a reset, counts as a reply.
     {
-      name: 'severed',
+      name: 'blocked',
       rules: [`ct direction original ${cut}`, 'ct state related return', 'tcp flags rst return', 'drop'],
     },
     {
