@@ -4,7 +4,11 @@ import { canonicalAddress, canonicalCidr, Networks } from '../../../agent/model/
 test.each([
   ['2001:DB8:0:0::01', '2001:db8::1'],
   ['10.0.0.1', '10.0.0.1'],
-  ['010.0.0.1', undefined],
+  ['010.000.002.062', '10.0.2.62'],
+  ['::ffff:192.0.2.61', '192.0.2.61'],
+  ['::FFFF:c000:23d', '192.0.2.61'],
+  ['2001:00db8:00000::1', '2001:db8::1'],
+  ['10.0.0.256', undefined],
   ['fe80::1%eth0', undefined],
   ['10.0.0.1 }; flush ruleset', undefined],
 ])('address %j is %s', (text, canonical) => expect(canonicalAddress(text)).toBe(canonical));
@@ -15,6 +19,7 @@ test.each([
   ['10.1.2.3/32', '10.1.2.3'],
   ['2001:db8:abcd::1/36', '2001:db8:a000::/36'],
   ['::1/0', '::/0'],
+  ['::ffff:10.1.2.3/120', '10.1.2.0/24'],
   ['10.0.0.0/33', undefined],
   ['10.0.0.0', undefined],
 ])('CIDR %j is %s', (text, canonical) => expect(canonicalCidr(text)).toBe(canonical));
