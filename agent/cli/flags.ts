@@ -1,8 +1,10 @@
 // The flags that several commands share, and the parsers of flag values.
+
 import { InvalidArgumentError, Option } from 'commander';
 import { canonicalCidr } from '../model/addresses.ts';
 import { type Ports, PROTOCOLS, parseProtocol, parseSpan, type Span } from '../model/ports.ts';
 import type { HttpAddress, RuleSettings } from '../model/settings.ts';
+import { LABEL_BITS } from '../model/settings.ts';
 
 /** SSH, etcd, the API server, kubelet, kube-proxy, yurthub, VXLAN and the agent. */
 const PROTECTED_PORTS =
@@ -72,7 +74,13 @@ export function programFlags(): Option[] {
       parseAddresses,
       'primary',
     ),
-    parsedFlag('--mark-bit <0-31>', 'the packet mark bit that asks for masquerading', parseMarkBit, '12'),
+    parsedFlag('--mark-bit <0-31>', 'accepted for earlier releases; no packet mark is used', parseMarkBit, '12'),
+    parsedFlag(
+      '--label-bit <0-120>',
+      `the first of the ${LABEL_BITS} conntrack label bits that are used`,
+      parseLabelBit,
+      '100',
+    ),
   ];
 }
 
@@ -131,6 +139,17 @@ function parseMarkBit(text: string): number {
   if (bit > 31) throw new InvalidArgumentError('Write a bit number from 0 to 31.');
   if (bit === 14) throw new InvalidArgumentError("Bit 14 (0x4000) is kube-proxy's; choose another.");
   return bit;
+}
+
+function parseLabelBit(text: string): number {
+  if (/^\d{1,3}$/.test(text) && Number(text) + LABEL_BITS <= 128) return Number(text);
+  throw new InvalidArgumentError(`Write a bit number from 0 to ${128 - LABEL_BITS}.`);
+}
+
+export function parsePrograms(text: string): string[] {
+  const programs = commaList(text);
+  if (programs.length > 0) return programs;
+  throw new InvalidArgumentError('Write one program, or several with commas between, such as nft,/opt/nft/bin/nft.');
 }
 
 function commaList(text: string): string[] {

@@ -1,4 +1,5 @@
 // Kubernetes objects become slim records here. Omitted fields get the API server's defaults.
+
 import type { V1Endpoint, V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
 import { addressesIn, canonicalAddress, canonicalCidr, FAMILIES, familyOf } from '../model/addresses.ts';
 import {
@@ -10,24 +11,33 @@ import {
   type Node,
   type Pod,
   type PodPort,
+  type PortPolicy,
   type Service,
 } from '../model/objects.ts';
 import { MAX_PORT, type Protocol, parseProtocol } from '../model/ports.ts';
 import { compact } from '../util/collections.ts';
+import { closest } from '../util/spelling.ts';
 
 export const FIELD_MANAGER = 'poolport';
 const DEFAULT_AFFINITY_SECONDS = 10800;
+const KEYS: readonly string[] = Object.values(ANNOTATIONS);
+const MAX_STRAY_KEYS = 5;
 const SERVICE_LB = 'svccontroller.k3s.cattle.io';
 
 export function nameOf(metadata: V1ObjectMeta | undefined): Named {
   return { namespace: metadata?.namespace || 'default', name: metadata?.name ?? '' };
 }
 
-/** Missing for the types that have no node ports. */
+/** Missing for a Service that cannot be reached from outside the cluster. */
 export function slimService({ metadata, spec, status }: V1Service): Service | undefined {
-  if (spec?.type !== 'NodePort' && spec?.type !== 'LoadBalancer') return undefined;
+  if (spec === undefined || spec.type === 'ExternalName') return undefined;
+  const balanced = spec.type === 'LoadBalancer';
+  const clusterIp = !balanced && spec.type !== 'NodePort';
+  // kube-proxy skips a headless Service, its external IPs too.
+  if (clusterIp && (!spec.externalIPs?.length || spec.clusterIP === 'None')) return undefined;
   // kube-proxy writes no rule for a balancer in Proxy mode, so there is nothing to close.
   const balancers = (status?.loadBalancer?.ingress ?? []).filter(({ ipMode }) => ipMode !== 'Proxy');
+  const from = (spec.loadBalancerSourceRanges ?? []).flatMap((cidr) => canonicalCidr(cidr.trim()) ?? []);
   const families = FAMILIES.filter((family) => spec.ipFamilies?.includes(`IPv${family}`));
   return {
     kind: 'Service',
@@ -46,6 +56,10 @@ export function slimService({ metadata, spec, status }: V1Service): Service | un
         ? affinityOf(spec.sessionAffinityConfig?.clientIP?.timeoutSeconds)
         : undefined,
     otherProxy: metadata?.labels?.['service.kubernetes.io/service-proxy-name'] !== undefined,
+    ...(clusterIp && { type: 'ClusterIP' }),
+    ...((clusterIp || (balanced && spec.allocateLoadBalancerNodePorts === false)) && { noNodePorts: true }),
+    ...(from.length > 0 && { sourceRanges: { addresses: addressesIn(balancers.map(({ ip }) => ip)), from } }),
+    ...(balanced && metadata?.annotations?.['svc.openyurt.io/discard'] === 'true' && { discarded: true }),
   };
 }
 
@@ -88,6 +102,16 @@ export function slimNode({ metadata, spec, status }: V1Node): Node {
     addresses: addressesIn(own.map(({ address }) => address)),
     podCidrs: (spec?.podCIDRs ?? (spec?.podCIDR ? [spec.podCIDR] : [])).flatMap((cidr) => canonicalCidr(cidr) ?? []),
   };
+}
+
+export function slimPolicy({
+  metadata,
+  spec,
+}: {
+  readonly metadata?: V1ObjectMeta;
+  readonly spec?: unknown;
+}): PortPolicy {
+  return { kind: 'PortPolicy', namespace: '', name: metadata?.name ?? '', uid: metadata?.uid ?? '', spec: spec ?? {} };
 }
 
 /** Missing for a slice of no Service, or of host names. */
@@ -133,17 +157,21 @@ function slimEndpoint(endpoint: V1Endpoint, namespace: string, nodeName: string)
   };
 }
 
-function annotated(metadata: V1ObjectMeta | undefined): Named & Pick<Service, 'uid' | 'created' | 'annotations'> {
+function annotated(
+  metadata: V1ObjectMeta | undefined,
+): Named & Pick<Service, 'uid' | 'created' | 'annotations' | 'strayAnnotations'> {
   const annotations: Record<string, string> = {};
-  for (const key of Object.values(ANNOTATIONS)) {
-    const value = metadata?.annotations?.[key];
-    if (value !== undefined) annotations[key] = value;
+  const stray: string[] = [];
+  for (const [key, value] of Object.entries(metadata?.annotations ?? {})) {
+    if (KEYS.includes(key)) annotations[key] = value;
+    else if (stray.length < MAX_STRAY_KEYS && (key.startsWith('poolport.dev/') || closest(key, KEYS))) stray.push(key);
   }
   return {
     ...nameOf(metadata),
     uid: metadata?.uid ?? '',
     created: timeOf(metadata?.creationTimestamp) ?? '',
     annotations,
+    ...(stray.length > 0 && { strayAnnotations: stray }),
   };
 }
 

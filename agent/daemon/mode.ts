@@ -2,13 +2,12 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 import type { Node } from '../model/objects.ts';
-import { MODES, type Mode, type Settings } from '../model/settings.ts';
+import { MODE_LABEL, MODES, type Mode, type Settings } from '../model/settings.ts';
 import { FILES } from '../state/files.ts';
 import { LogOnce } from '../util/log-once.ts';
 import { quote } from '../util/text.ts';
 import { sleep } from '../util/wait.ts';
 
-const MODE_LABEL = 'poolport.dev/mode';
 const POLL_MS = 500;
 
 /** The file wins over the Node's label, which wins over the flag. The file works even with no API server. */

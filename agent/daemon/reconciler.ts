@@ -4,7 +4,7 @@ import type { Source } from '../cluster/source.ts';
 import type { ClusterStore } from '../cluster/store.ts';
 import { type Dataplane, SyncError } from '../dataplane/dataplane.ts';
 import type { HostWatcher } from '../host/watcher.ts';
-import type { Enforced, Origin } from '../model/enforced.ts';
+import type { Desired, Enforced, Origin } from '../model/enforced.ts';
 import type { Records } from '../model/objects.ts';
 import type { Mode, RuleSettings, Settings } from '../model/settings.ts';
 import { demandsOf } from '../policy/demands.ts';
@@ -25,6 +25,8 @@ const IPVS_WARNING =
 /** Hears of each new `Enforced`, and must not delay the loop. */
 export interface Subscriber {
   update(enforced: Enforced, previous: Enforced | undefined): void;
+  /** Called after every sync: with what was attempted if it failed, and with nothing if it succeeded. */
+  failing?(attempted: Desired | undefined): void;
 }
 
 export interface Parts {
@@ -51,6 +53,8 @@ export class Reconciler {
   /** The records for which the host's facts were last read. */
   #prepared: Records | undefined;
   #failures = 0;
+  /** When the first turn that has not succeeded began. */
+  #busySince: number | undefined;
 
   constructor(parts: Parts) {
     const { settings, snapshot, clock, log } = parts;
@@ -65,12 +69,19 @@ export class Reconciler {
     return this.#failures < FAILURES_UNTIL_UNHEALTHY;
   }
 
+  /** How long the kernel may have been behind the store. 0 while the loop waits for a change. */
+  get lagMs(): number {
+    return this.#busySince === undefined ? 0 : this.#parts.clock.now() - this.#busySince;
+  }
+
   async run(signal: AbortSignal): Promise<void> {
     const { wakeup, clock, log, reporter } = this.#parts;
     const backoff = new Backoff(100, 10_000);
     while (!signal.aborted) {
       try {
+        this.#busySince ??= clock.now();
         await this.#turn();
+        this.#busySince = undefined;
         this.#failures = 0;
         backoff.reset();
         await wakeup.wait(signal, this.#msUntilDue());
@@ -105,7 +116,9 @@ export class Reconciler {
       sourceFailing: source.failing,
     });
     reporter.sourceIs(source.failing ? 'failing' : this.#startup.phase === 'live' ? 'live' : 'loading');
-    const confirmed = { podsConfirmed: source.hasRead('pods'), slicesConfirmed: source.hasRead('endpointslices') };
+    // An offline yurthub answers a list of slices from its cache, but no list of Nodes or pods.
+    const podsConfirmed = source.hasRead('pods');
+    const slicesConfirmed = source.hasRead('endpointslices') && (podsConfirmed || source.hasRead('node'));
     if (action === 'check_table') {
       const canSyncFromSnapshot = await dataplane.canSyncFromSnapshot(mode, this.#rules());
       action = this.#advance({ type: 'table_checked', canSyncFromSnapshot });
@@ -113,7 +126,7 @@ export class Reconciler {
     if (action !== 'sync') return dataplane.holdInheritedGuard(!source.refused);
     const { phase } = this.#startup;
     const view = phase === 'live' ? phase : phase === 'loading' ? 'partial' : 'snapshot';
-    await this.#sync(records ?? unknownNode(settings.nodeName), mode, { view, ...confirmed });
+    await this.#sync(records ?? unknownNode(settings.nodeName), mode, { view, podsConfirmed, slicesConfirmed });
   }
 
   async #sync(records: Records, mode: Mode, origin: Origin): Promise<void> {
@@ -131,13 +144,20 @@ export class Reconciler {
       slicesOf: (service) => store.slicesOf(service),
       changedServices,
     });
-    const guard = mode !== 'enforce' || !desired.outcome.guard ? 'off' : source.refused ? 'lapse' : 'hold';
-    const sync = await dataplane.sync({ desired, guard });
+    const { guard: guarded, policies } = desired.outcome;
+    const guard = mode !== 'enforce' || !guarded ? 'off' : source.refused && policies.length === 0 ? 'lapse' : 'hold';
+    const sync = await dataplane.sync({ desired, guard }).catch((error) => {
+      for (const subscriber of subscribers) subscriber.failing?.(desired);
+      throw error;
+    });
 
     const previous = this.#enforced;
     this.#enforced = desired;
     if (sync !== undefined) reporter.synced(sync, started, mode === previous?.mode ? since : undefined);
-    if (desired !== previous) for (const subscriber of subscribers) subscriber.update(desired, previous);
+    for (const subscriber of subscribers) {
+      subscriber.failing?.(undefined);
+      if (desired !== previous) subscriber.update(desired, previous);
+    }
   }
 
   /** Polling would find these facts too late for a claim that has just arrived. */
@@ -156,11 +176,11 @@ export class Reconciler {
   }
 
   #rules(): RuleSettings {
-    const { closed, guardRange, nodeportAddresses, markBit } = this.#parts.settings;
+    const { closed, guardRange, nodeportAddresses, protectedPorts, markBit, labelBit } = this.#parts.settings;
     // IPVS acts after our hooks, so it would serve a released port.
     const unsafe = closed === 'release' && this.#parts.host.facts.ipvsAddresses !== undefined;
     this.#ipvsWarning.set(unsafe ? IPVS_WARNING : undefined);
-    return { closed: unsafe ? 'reject' : closed, guardRange, nodeportAddresses, markBit };
+    return { closed: unsafe ? 'reject' : closed, guardRange, nodeportAddresses, protectedPorts, markBit, labelBit };
   }
 
   #advance(event: StartupEvent): StartupAction {

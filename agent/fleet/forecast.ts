@@ -55,10 +55,17 @@ export class Forecast {
     const pods = (this.#podsByNode.get(node.name) ?? []).map(({ pod }) => pod);
     return new Planner(this.settings).plan({
       mode: 'enforce',
-      rules: { closed: 'release', guardRange: this.settings.guardRange, nodeportAddresses: 'primary', markBit: 0 },
+      rules: {
+        closed: 'release',
+        guardRange: this.settings.guardRange,
+        nodeportAddresses: 'primary',
+        protectedPorts: this.settings.protectedPorts,
+        markBit: 0,
+        labelBit: 0,
+      },
       origin: { view: 'live', podsConfirmed: true, slicesConfirmed: true },
       records: { node, services, pods, poolNodes: this.#poolNodes.get(this.poolOf(node)) },
-      host: { listeners: [], sandboxes: [], ipvsAddresses: undefined },
+      host: { listeners: [], addresses: [], uplinkAddresses: [], uplinks: [], sandboxes: [], ipvsAddresses: undefined },
       rebooted: false,
       slicesOf: (service) => this.#slicesByService.get(service) ?? [],
       changedServices: new Set(),

@@ -18,7 +18,14 @@ export class HostWatcher {
   readonly #log: Logger;
   readonly #changed: () => void;
   readonly #exec: typeof run;
-  #facts: HostFacts = { listeners: [], sandboxes: [], ipvsAddresses: undefined };
+  #facts: HostFacts = {
+    listeners: [],
+    addresses: [],
+    uplinkAddresses: [],
+    uplinks: [],
+    sandboxes: [],
+    ipvsAddresses: undefined,
+  };
   #listenersMatter = false;
 
   constructor(cni: CniCache, log: Logger, changed: () => void, exec = run) {

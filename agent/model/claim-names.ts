@@ -7,5 +7,6 @@ export const CLAIM_NAMES: Readonly<Record<Claim['kind'], { readonly short: strin
   hostPort: { short: 'hostPort', noun: 'hostPort' },
   published: { short: 'published', noun: 'published port' },
   requested: { short: 'requested', noun: 'requested port' },
+  external: { short: 'external IP', noun: "external IP's port" },
   range: { short: 'range', noun: 'range' },
 };

@@ -1,23 +1,36 @@
 // What `decide` takes and returns. The ruleset, logs, metrics, Events and commands are all views of an `Outcome`.
 
+import { sameData } from '../util/same-data.ts';
 import type { ObjectDiagnostic } from './diagnostics.ts';
 import type { Owner, Pod, PodPort, Service, ServicePort } from './objects.ts';
-import { contains, type Ports, type Protocol, portKey } from './ports.ts';
+import { PortMap } from './port-map.ts';
+import { type Ports, type Protocol, portKey } from './ports.ts';
 
 export interface Claim extends Ports {
-  readonly kind: 'nodePort' | 'healthCheck' | 'hostPort' | 'published' | 'requested' | 'range';
+  readonly kind: 'nodePort' | 'healthCheck' | 'hostPort' | 'published' | 'requested' | 'range' | 'external';
   readonly owner: Owner;
-  /** A hostPort may be bound to one address, or to one family by `0.0.0.0` or `::`. */
+  /** Of the Service's or container's port, if it has one. */
+  readonly name?: string;
+  /** An external port's address. A hostPort may be bound to one address, or to one family by `0.0.0.0` or `::`. */
   readonly hostIP?: string;
+  /** Of a pod's claim. */
+  readonly containerPort?: number;
 }
 
-/** Where a Service's backends may be. */
-export type Scope = 'cluster' | 'pool' | 'node';
+/** Some clients outside the node who may use a port. The node and its own pods need no grant. */
+export interface Grant {
+  /** Canonical CIDRs and addresses of either family. Missing for any source. */
+  readonly from?: readonly string[];
+  /** The links that a packet may arrive on, each with an optional final `*`. Missing for any. */
+  readonly interfaces?: readonly string[];
+  /** The PortPolicy, and the index in its `allow`. Missing for a limit that the Service alone sets. */
+  readonly policy?: string;
+  readonly entry?: number;
+}
 
 export interface ServiceTarget {
   readonly kind: 'service';
   readonly service: Service;
-  readonly scope: Scope;
   /** Missing for a range, which keeps the port number. */
   readonly port?: ServicePort;
 }
@@ -28,14 +41,40 @@ export interface PodTarget {
   readonly port: PodPort;
 }
 
-export type Closed = Claim & { readonly state: 'closed'; readonly reason: string };
-export type Open = Claim & { readonly state: 'open'; readonly reason: string };
-export type Forwarded = Claim & {
-  readonly state: 'forwarded';
+export interface Closed extends Claim {
+  readonly state: 'closed';
   readonly reason: string;
+  /** Those that select the node, when it is they that close the port. */
+  readonly policies?: readonly string[];
+}
+
+interface Served extends Claim {
+  readonly reason: string;
+  /** A client needs one of them. They may overlap, and equal lists are one object. Missing when nothing limits it. */
+  readonly grants?: readonly Grant[];
+}
+
+/** Left to kube-proxy or the CNI. */
+export interface Open extends Served {
+  readonly state: 'open';
+}
+
+export interface Forwarded extends Served {
+  readonly state: 'forwarded';
   readonly target: ServiceTarget | PodTarget;
-};
+}
+
 export type Decision = Closed | Open | Forwarded;
+export type ExternalDecision = (Open | Closed) & {
+  readonly kind: 'external';
+  readonly owner: Service;
+  readonly hostIP: string;
+};
+
+/** Ports that pass the guard with no claim, since an entry gives their numbers and names no owner. */
+export interface Pass extends Ports {
+  readonly grants: readonly Grant[];
+}
 
 /** A claim that did not get its port, or all of its range. */
 export interface Refusal {
@@ -54,7 +93,9 @@ export interface Leases {
 
 export interface Outcome {
   readonly pool: string | undefined;
-  /** Whether undecided ports in the guard range are closed. */
+  /** The PortPolicies that select this node. With any, the guard covers every port and never lapses. */
+  readonly policies: readonly string[];
+  /** Whether undecided ports are closed. */
   readonly guard: boolean;
   /** Disjoint, except that pods may share a port on different `hostIP`s. */
   readonly decisions: readonly Decision[];
@@ -62,7 +103,13 @@ export interface Outcome {
   readonly shadowed: readonly Closed[];
   /** Requested ports and ranges of Services that are closed here. They need no rule. */
   readonly withheld: readonly Closed[];
-  /** Their external and load-balancer IPs are closed too. */
+  /** One for each port of each external or load-balancer IP. */
+  readonly external: readonly ExternalDecision[];
+  /** They have too many such ports to list, and are closed on all of them. */
+  readonly oversized: readonly Service[];
+  /** Disjoint. */
+  readonly passes: readonly Pass[];
+  /** Superseded by `external`. */
   readonly closedServices: readonly Service[];
   readonly refusals: readonly Refusal[];
   readonly problems: readonly ObjectDiagnostic[];
@@ -75,7 +122,13 @@ export function sameDecision(a: Decision, b: Decision | undefined): boolean {
   if (a === b) return true;
   if (a.first !== b?.first || a.last !== b.last || a.protocol !== b.protocol) return false;
   if (a.state !== b.state || a.kind !== b.kind || a.hostIP !== b.hostIP) return false;
-  return destinationOf(a) === destinationOf(b);
+  return destinationOf(a) === destinationOf(b) && sameData(limitOf(a), limitOf(b));
+}
+
+/** The grants of a port that only some outside clients may use. Missing when all may, or when it is closed. */
+export function limitOf(port: Decision | Pass): readonly Grant[] | undefined {
+  const grants = 'grants' in port ? port.grants : undefined;
+  return grants?.every(({ from, interfaces }) => from || interfaces) ? grants : undefined;
 }
 
 function destinationOf(decision: Decision): string | number | undefined {
@@ -92,6 +145,6 @@ export function lookupIn(decisions: readonly Decision[]): DecisionLookup {
     if (decision.first === decision.last) single.set(portKey(decision.protocol, decision.first), decision);
     else ranges.push(decision);
   }
-  return (protocol, port) =>
-    single.get(portKey(protocol, port)) ?? ranges.find((range) => range.protocol === protocol && contains(range, port));
+  const sorted = new PortMap(ranges);
+  return (protocol, port) => single.get(portKey(protocol, port)) ?? sorted.at(protocol, port);
 }

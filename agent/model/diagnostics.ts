@@ -33,6 +33,12 @@ const EVENT_REASONS: Readonly<Record<string, string>> = {
   listener: 'PortRefused',
   no_pool: 'PortRefused',
   range_full: 'PublishRangeFull',
+  invalid_policy: 'InvalidPolicy',
+  closed_by_policy: 'ClosedByPolicy',
+  fallen_back: 'FallenBack',
+  no_backends: 'NoBackends',
+  all_probes_fail: 'AllProbesFail',
+  limit: 'LimitExceeded',
 };
 
 /** The `reason` of its Event and of its log line. */

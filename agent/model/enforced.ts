@@ -1,6 +1,8 @@
 // What one sync puts in the kernel. Plain, immutable data: a part keeps its identity until it changes.
+
 import { type Family, familyOf } from './addresses.ts';
 import type { Forwarded, Outcome, ServiceTarget } from './decisions.ts';
+import type { ObjectDiagnostic } from './diagnostics.ts';
 import { type EndpointSlice, keyOf, type Pod, type Records } from './objects.ts';
 import type { Mode, RuleSettings } from './settings.ts';
 
@@ -18,6 +20,10 @@ export interface Backends {
   readonly outside: readonly Backend[];
   /** With `externalTrafficPolicy: Local`, the node and its pods may still use backends elsewhere. */
   readonly inside?: readonly Backend[];
+  /** Every backend whose live flows may stay: the terminating ones and those of other tiers too. */
+  readonly serving: readonly Backend[];
+  /** The tier in use, for a Service with `poolport.dev/backends`. */
+  readonly tier?: { readonly index: number; readonly name: string };
   /** What a client meets when `outside` is empty. */
   readonly otherwise: 'refuse' | 'drop';
 }
@@ -27,14 +33,35 @@ export interface ServiceBackends {
   readonly slices: readonly EndpointSlice[];
   /** By `targetKey`. */
   readonly targets: ReadonlyMap<string, Backends>;
+  /** Where its health check connects to. */
+  readonly probes: readonly Required<Backend>[];
+  /** Those of `probes` that fail, by `formatBackend`. */
+  readonly unhealthy: readonly string[];
+  /** Some port uses a tier after its first. */
+  readonly fallenBack: boolean;
+  /** Its tiers or topology leave some port without any backend. */
+  readonly empty: boolean;
+  readonly diagnostics: readonly ObjectDiagnostic[];
 }
 
 /** The addresses that give the rules their meaning on this node. No network of a list lies inside another. */
 export interface NodeAddresses {
+  /** Those of the host and of its Node object. */
+  readonly own: readonly string[];
   /** Where Service ports are forwarded. */
   readonly nodeport: readonly string[];
   readonly localPods: readonly string[];
   readonly ipvs: readonly string[];
+  /** The links that hold a default route, on which no packet comes from a pod. */
+  readonly uplinks: readonly string[];
+}
+
+/** How far the watches had come when the records were read. */
+export interface Progress {
+  /** The resource version of the last list, or of the last event that changed a record. */
+  readonly versions: { readonly services?: string; readonly policies?: string; readonly node?: string };
+  /** Grows by one with each such event, and by two with each list. */
+  readonly changes: number;
 }
 
 /** Where the records come from. */
@@ -44,6 +71,7 @@ export interface Origin {
   /** Whether the source has confirmed the addresses of pods and of endpoints since the agent started. */
   readonly podsConfirmed: boolean;
   readonly slicesConfirmed: boolean;
+  readonly progress?: Progress;
 }
 
 export interface Desired {
@@ -58,6 +86,10 @@ export interface Desired {
   readonly backends: ReadonlyMap<string, ServiceBackends>;
   /** By the key of each pod that has ports. */
   readonly podAddresses: ReadonlyMap<string, readonly string[]>;
+  /** What to probe now, each once. */
+  readonly probes: readonly Required<Backend>[];
+  /** Problems, refusals and troubles with backends: a few for each object at most. */
+  readonly diagnostics: readonly ObjectDiagnostic[];
 }
 
 /** The `Desired` of the last successful sync. Everything that tells or stores what is in the kernel reads this alone. */
@@ -70,7 +102,7 @@ export interface Sync {
   readonly deleted: number;
 }
 
-export const NO_BACKENDS: Backends = { port: 0, outside: [], otherwise: 'refuse' };
+export const NO_BACKENDS: Backends = { port: 0, outside: [], serving: [], otherwise: 'refuse' };
 
 export function targetKey({ port }: Pick<ServiceTarget, 'port'>, family: Family): string {
   return port ? `${family} ${port.protocol} ${port.name}` : `${family}`;

@@ -12,6 +12,12 @@ export interface Sandbox extends Named {
 /** Each fact keeps its identity until it changes. */
 export interface HostFacts {
   readonly listeners: readonly Ports[];
+  /** The node's own, without loopback and `kube-ipvs0`. */
+  readonly addresses: readonly string[];
+  /** Those of the Node object that the host has, or else the addresses that replaced them. */
+  readonly uplinkAddresses: readonly string[];
+  /** The links that hold a default route. */
+  readonly uplinks: readonly string[];
   readonly sandboxes: readonly Sandbox[];
   /** Missing where there is no `kube-ipvs0`. */
   readonly ipvsAddresses: readonly string[] | undefined;

@@ -8,6 +8,10 @@ import type { Protocol } from './ports.ts';
 export const ANNOTATIONS = {
   listen: 'nodeport.openyurt.io/listen',
   nodeSelector: 'poolport.dev/node-selector',
+  pools: 'poolport.dev/pools',
+  allowFrom: 'poolport.dev/allow-from',
+  backends: 'poolport.dev/backends',
+  healthCheck: 'poolport.dev/health-check',
   topologyKeys: 'openyurt.io/topologyKeys',
   ports: 'poolport.dev/ports',
   stunnerPorts: 'stunner.l7mp.io/nodeport',
@@ -27,6 +31,8 @@ interface Annotated extends Named {
   readonly created: string;
   /** Only the keys of `ANNOTATIONS`. */
   readonly annotations: Readonly<Record<string, string>>;
+  /** Keys that look like a misspelling of one of those. */
+  readonly strayAnnotations?: readonly string[];
 }
 
 export interface ServicePort {
@@ -36,14 +42,22 @@ export interface ServicePort {
   readonly nodePort?: number;
 }
 
-/** A NodePort or LoadBalancer Service. */
+/** A Service that can be reached from outside: a NodePort, a LoadBalancer, or any with external IPs. */
 export interface Service extends Annotated {
   readonly kind: 'Service';
+  /** Missing for a NodePort or LoadBalancer. */
+  readonly type?: 'ClusterIP';
+  /** The API server gives it no NodePort beyond those that it has. */
+  readonly noNodePorts?: true;
   readonly ports: readonly ServicePort[];
   readonly families: readonly Family[];
   readonly healthCheckNodePort?: number;
   /** External and load-balancer IPs. */
   readonly externalAddresses: readonly string[];
+  /** `loadBalancerSourceRanges`, and the load-balancer IPs that they hold on. */
+  readonly sourceRanges?: { readonly addresses: readonly string[]; readonly from: readonly string[] };
+  /** OpenYurt hides it from the kube-proxy of edge nodes. */
+  readonly discarded?: true;
   /** `externalTrafficPolicy: Local`. */
   readonly localTraffic: boolean;
   readonly affinitySeconds?: number;
@@ -99,6 +113,12 @@ export interface EndpointSlice extends Named {
   readonly endpoints: readonly Endpoint[];
 }
 
+export interface PortPolicy extends ObjectRef {
+  readonly kind: 'PortPolicy';
+  /** As written, so that each agent judges it by its own rules. */
+  readonly spec: unknown;
+}
+
 export interface PoolNodes {
   readonly pool: string;
   readonly names: readonly string[];
@@ -110,7 +130,10 @@ export interface Records {
   readonly services: readonly Service[];
   /** Those on this node. */
   readonly pods: readonly Pod[];
+  readonly policies?: readonly PortPolicy[];
   readonly poolNodes?: PoolNodes;
+  /** Of the pools that some `pool=PATTERN` tier names. */
+  readonly tierNodes?: readonly PoolNodes[];
 }
 
 /** Any object that can get an Event. A cluster-scoped one has an empty namespace. */

@@ -1,17 +1,13 @@
 // Refusals as diagnostics, for logs, Events and commands.
-import type { Claim, Outcome, Refusal } from './decisions.ts';
+
+import { groupBy } from '../util/collections.ts';
+import { CLAIM_NAMES } from './claim-names.ts';
+import type { Outcome, Refusal } from './decisions.ts';
 import { describeDiagnostic, type ObjectDiagnostic } from './diagnostics.ts';
 import { describeOwner, type Owner } from './objects.ts';
 import { formatPorts } from './ports.ts';
 
-const CLAIM_NAMES: Readonly<Record<Claim['kind'], string>> = {
-  nodePort: 'NodePort',
-  healthCheck: 'health-check port',
-  hostPort: 'hostPort',
-  published: 'published port',
-  requested: 'requested port',
-  range: 'range',
-};
+const MAX_SEPARATE_REFUSALS = 3;
 
 const EXPLANATIONS: Readonly<Record<Refusal['cause'], readonly [cause: string, fix: string]>> = {
   clash: ['another owner holds it', 'choose another port, or keep the two in different pools'],
@@ -29,7 +25,7 @@ export function diagnoseRefusal(
   const { claim, cause: code, holder } = refusal;
   const [general, fix] = EXPLANATIONS[code];
   const cause = holder
-    ? `${nameOf(holder.owner)} holds ${formatPorts(holder)} as a ${CLAIM_NAMES[holder.kind]}`
+    ? `${nameOf(holder.owner)} holds ${formatPorts(holder)} as ${holder.kind === 'external' ? 'an' : 'a'} ${CLAIM_NAMES[holder.kind].noun}`
     : general;
   return { severity: 'error', code, object: claim.owner, subject: subjectOf(refusal), pool: pool ?? null, cause, fix };
 }
@@ -38,13 +34,21 @@ export function describeRefusal(refusal: Refusal, pool: string | undefined): str
   return describeDiagnostic(diagnoseRefusal(refusal, pool));
 }
 
-/** Everything that the owners of an outcome's objects should hear of. */
+/** What the owners of an outcome's objects should hear of. Many refusals for one cause become one diagnostic. */
 export function diagnosticsOf({ problems, refusals, pool }: Outcome): ObjectDiagnostic[] {
-  return problems.concat(refusals.map((refusal) => diagnoseRefusal(refusal, pool)));
+  const alike = [...groupBy(refusals, ({ claim }) => claim.owner).values()].flatMap((ofOwner) => [
+    ...groupBy(ofOwner, ({ cause }) => cause).values(),
+  ]);
+  const summarised = alike.flatMap((group) => {
+    if (group.length <= MAX_SEPARATE_REFUSALS) return group.map((refusal) => diagnoseRefusal(refusal, pool));
+    const first = diagnoseRefusal(group[0], pool);
+    return { ...first, cause: `${first.cause}, and ${group.length - 1} more of its claims are refused likewise` };
+  });
+  return problems.concat(summarised);
 }
 
 function subjectOf({ claim, cause }: Refusal): string {
   if (cause === 'range_full') return `container port ${formatPorts(claim)} is not published`;
   const verb = claim.kind === 'range' && cause !== 'no_pool' ? 'is not forwarded in full' : 'is refused';
-  return `${CLAIM_NAMES[claim.kind]} ${formatPorts(claim)} ${verb}`;
+  return `${CLAIM_NAMES[claim.kind].noun} ${formatPorts(claim)} ${verb}`;
 }

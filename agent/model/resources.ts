@@ -7,6 +7,9 @@ export interface Needs {
   readonly slicesOf: readonly string[] | 'all';
   /** The pool whose nodes are wanted. */
   readonly pool: string | undefined;
+  /** Patterns of the other pools whose nodes are wanted. */
+  readonly tierPools: readonly string[];
+  readonly pods: boolean;
 }
 
 export interface SourceMonitor {

@@ -1,5 +1,8 @@
 import type { Ports, Span } from './ports.ts';
 
+export const LABEL_BITS = 8;
+
+export const MODE_LABEL = 'poolport.dev/mode';
 export const MODES = ['enforce', 'observe', 'off'] as const;
 export type Mode = (typeof MODES)[number];
 
@@ -11,6 +14,7 @@ export interface HttpAddress {
 
 export interface ApiLocation {
   readonly kubeconfig?: string;
+  readonly context?: string;
   readonly apiServer?: string;
 }
 
@@ -30,7 +34,10 @@ export interface RuleSettings {
   readonly closed: 'release' | 'reject' | 'drop';
   readonly guardRange: Span | 'off';
   readonly nodeportAddresses: 'primary' | 'all' | readonly string[];
+  readonly protectedPorts: readonly Ports[];
   readonly markBit: number;
+  /** The first of the `LABEL_BITS` conntrack label bits that poolport uses. */
+  readonly labelBit: number;
 }
 
 /** The flags of `poolport run`, parsed. Durations are in milliseconds. */
@@ -45,5 +52,8 @@ export interface Settings extends PolicySettings, ApiLocation, RuleSettings {
   readonly watchTimeout: number;
   readonly auditInterval: number;
   readonly guardTimeout: number;
+  /** The next is used once one crashes. */
+  readonly nft: readonly string[];
+  readonly report: 'on' | 'off';
   readonly logLevel: string;
 }

@@ -1,6 +1,8 @@
 import { familyOf, isWildcard } from '../model/addresses.ts';
 import type { Claim, Decision, Forwarded, Open, Refusal } from '../model/decisions.ts';
-import { contains, covers, MAX_PORT, overlaps, type Ports, type Protocol, portKey } from '../model/ports.ts';
+import { gapsIn, PortMap } from '../model/port-map.ts';
+import { covers, MAX_PORT, overlaps, type Ports, type Protocol, portKey } from '../model/ports.ts';
+import { cached } from '../util/collections.ts';
 
 type Obstacle = Omit<Refusal, 'claim'>;
 
@@ -10,33 +12,46 @@ export class Arbiter {
   readonly refusals: Refusal[] = [];
   readonly #single = new Map<number, Decision>();
   /** Pods that joined another on its port, on an address of their own. */
-  readonly #sharers: Decision[] = [];
-  readonly #ranges: Decision[] = [];
+  readonly #sharers = new Map<number, Decision[]>();
+  readonly #ranges = new PortMap<Decision>();
   readonly #protectedPorts: readonly Ports[];
-  readonly #listeners: readonly Ports[];
+  readonly #listeners: PortMap<Ports>;
+  readonly #external: ReadonlyMap<number, Decision>;
+  /** The single ports in order, made when the first range needs them. */
+  readonly #sorted = new Map<Protocol, readonly PortMap<Decision>[]>();
 
-  constructor(protectedPorts: readonly Ports[], listeners: readonly Ports[]) {
+  /** `external` are the open ports of external IPs that are the node's own. */
+  constructor(protectedPorts: readonly Ports[], listeners: readonly Ports[], external: readonly Decision[]) {
     this.#protectedPorts = protectedPorts;
-    this.#listeners = listeners;
+    this.#listeners = new PortMap(listeners);
+    this.#external = new Map(external.map((port) => [portKey(port.protocol, port.first), port]));
   }
 
   holderOf(protocol: Protocol, port: number): Decision | undefined {
-    return (
-      this.#single.get(portKey(protocol, port)) ??
-      this.#ranges.find((range) => range.protocol === protocol && contains(range, port))
-    );
+    return this.#single.get(portKey(protocol, port)) ?? this.#ranges.at(protocol, port);
+  }
+
+  /** Another Service's external port, which forwarding this claim would take from it. */
+  externalHolder({ protocol, first, owner }: Claim): Decision | undefined {
+    const holder = this.#external.get(portKey(protocol, first));
+    return holder?.owner === owner ? undefined : holder;
   }
 
   /** What keeps a claim on one port from being granted now. */
   obstacleTo(claim: Claim): Obstacle | undefined {
-    const first = this.#single.get(portKey(claim.protocol, claim.first));
-    const holder = first && [first, ...this.#sharers].find((held) => collide(held, claim));
+    const key = portKey(claim.protocol, claim.first);
+    const first = this.#single.get(key);
+    const holder =
+      first && [first, ...(this.#sharers.get(key) ?? [])].find(({ hostIP }) => shareAnAddress(hostIP, claim.hostIP));
     if (holder !== undefined) return { cause: 'clash', holder };
     // Kubernetes allocated these; there is nothing for us to refuse.
     if (claim.kind === 'nodePort' || claim.kind === 'healthCheck') return undefined;
     if (covers(this.#protectedPorts, claim.protocol, claim.first)) return { cause: 'protected' };
-    if (claim.kind !== 'hostPort' && covers(this.#listeners, claim.protocol, claim.first)) return { cause: 'listener' };
-    return undefined;
+    // As with portmap, a hostPort wins over a host process, and kube-proxy's rules come before it.
+    if (claim.kind === 'hostPort') return undefined;
+    const external = this.externalHolder(claim);
+    if (external !== undefined) return { cause: 'clash', holder: external };
+    return this.#listeners.at(claim.protocol, claim.first) && { cause: 'listener' };
   }
 
   claimPort(decision: Open | Forwarded): void {
@@ -47,45 +62,44 @@ export class Arbiter {
     }
     this.granted.push(decision);
     const key = portKey(decision.protocol, decision.first);
-    if (this.#single.has(key)) this.#sharers.push(decision);
+    if (this.#single.has(key)) cached(this.#sharers, key, () => []).push(decision);
     else this.#single.set(key, decision);
   }
 
   /** Grants the free parts of a range. All single ports must have been claimed first. */
   claimRange(range: Forwarded): void {
-    const met = new Map<Refusal['cause'], Obstacle>();
-    const pieces: Forwarded[] = [];
-    let next = range.first;
-    for (const [ports, obstacle] of this.#obstaclesIn(range)) {
-      if (ports.first > next) pieces.push({ ...range, first: next, last: ports.first - 1 });
-      next = Math.max(next, ports.last + 1);
-      if (obstacle.holder?.owner !== range.owner && !met.has(obstacle.cause)) met.set(obstacle.cause, obstacle);
-    }
-    if (next <= range.last) pieces.push({ ...range, first: next });
-    for (const piece of pieces) {
+    const rivals = this.#ranges.overlapping(range);
+    const singles = cached(this.#sorted, range.protocol, (protocol) =>
+      [this.#single, this.#external].map(
+        (held) => new PortMap([...held.values()].filter((port) => port.protocol === protocol)),
+      ),
+    ).flatMap((ports) => ports.overlapping(range));
+    const holders = [
+      ...rivals,
+      ...singles.filter(({ kind, owner }) => kind !== 'external' || owner !== range.owner),
+    ].sort(byFirst);
+    const reserved = this.#protectedPorts.filter(
+      (ports) => ports.protocol === range.protocol && overlaps(ports, range),
+    );
+    const listeners = this.#listeners.overlapping(range);
+    const pieces = gapsIn(range, [...holders, ...reserved, ...listeners].sort(byFirst));
+    for (const span of pieces) {
+      const piece = { ...range, ...span };
       this.granted.push(piece);
-      this.#ranges.push(piece);
+      this.#ranges.add(piece);
     }
+
     // 1-65535 asks for whatever is free, so it is refused only when another range leaves it nothing.
     const wantsTheRest = range.first === 1 && range.last === MAX_PORT;
-    const rival =
-      wantsTheRest && this.#ranges.find((held) => held.protocol === range.protocol && held.owner !== range.owner);
-    if (!wantsTheRest) for (const obstacle of met.values()) this.refusals.push({ claim: range, ...obstacle });
-    else if (rival && pieces.length === 0) this.refusals.push({ claim: range, cause: 'clash', holder: rival });
-  }
-
-  #obstaclesIn(range: Ports): [Ports, Obstacle][] {
-    const inRange = (ports: Ports): boolean => ports.protocol === range.protocol && overlaps(ports, range);
-    return [
-      ...this.granted.filter(inRange).map((holder): [Ports, Obstacle] => [holder, { cause: 'clash', holder }]),
-      ...this.#protectedPorts.filter(inRange).map((ports): [Ports, Obstacle] => [ports, { cause: 'protected' }]),
-      ...this.#listeners.filter(inRange).map((ports): [Ports, Obstacle] => [ports, { cause: 'listener' }]),
-    ].sort(([a], [b]) => a.first - b.first);
+    const holder = (wantsTheRest ? rivals : holders).find(({ owner }) => owner !== range.owner);
+    if (holder && !(wantsTheRest && pieces.length > 0)) this.refusals.push({ claim: range, cause: 'clash', holder });
+    if (!wantsTheRest && reserved.length > 0) this.refusals.push({ claim: range, cause: 'protected' });
+    if (!wantsTheRest && listeners.length > 0) this.refusals.push({ claim: range, cause: 'listener' });
   }
 }
 
-function collide(a: Claim, b: Claim): boolean {
-  return a.protocol === b.protocol && a.first === b.first && shareAnAddress(a.hostIP, b.hostIP);
+function byFirst(a: Ports, b: Ports): number {
+  return a.first - b.first;
 }
 
 function shareAnAddress(a: string | undefined, b: string | undefined): boolean {

@@ -1,114 +1,162 @@
-// Chooses a Service's backends as kube-proxy would, within the Service's scope.
-import { type Family, familyOf } from '../model/addresses.ts';
-import type { Scope } from '../model/decisions.ts';
-import { type Backend, type Backends, type ServiceBackends, targetKey } from '../model/enforced.ts';
-import type { Endpoint, EndpointSlice, Node } from '../model/objects.ts';
-import { cached } from '../util/collections.ts';
-import type { AddressBook } from './address-book.ts';
+// Resolves the backends of all of a Service's ports. Ports that the same slices serve get the same lists,
+// so the cost is ports plus endpoints, not their product.
+
+import type { Family } from '../model/addresses.ts';
+import type { ObjectDiagnostic } from '../model/diagnostics.ts';
+import { type Backends, formatBackend, type ServiceBackends, targetKey } from '../model/enforced.ts';
+import { MAX_BACKENDS, MAX_PROBES_PER_SERVICE } from '../model/limits.ts';
+import { ANNOTATIONS, type EndpointSlice, type ServicePort } from '../model/objects.ts';
+import { cached, compact } from '../util/collections.ts';
+import { probedPortFor } from './annotations/health-check.ts';
+import { ANYWHERE, formatTier } from './annotations/tiers.ts';
+import { ALL_PROBES_FAIL, fellBack, noBackends, TOO_MANY_BACKENDS, TOO_MANY_PROBES } from './backend-troubles.ts';
 import type { ServiceClaims } from './claims.ts';
+import { backendsOf, type Candidate, chooseTier, type TierChoice } from './tier-choice.ts';
+import type { Topology } from './topology.ts';
 
-const ZONE_LABEL = 'topology.kubernetes.io/zone';
+/** By slice index: the number that a port has in each slice that has the port. */
+type Numbers = ReadonlyMap<number, number>;
 
-/** What this node knows of its place in the cluster. */
-export interface Topology {
-  readonly node: Node;
-  /** The other nodes of its pool. */
-  readonly poolNodes: ReadonlySet<string>;
-  readonly addresses: AddressBook;
+/** Ports that share their backends. */
+interface PortGroup {
+  readonly family: Family;
+  readonly numbers: Numbers;
+  /** The slices disagree on the number, so each backend carries its own. */
+  readonly mixed: boolean;
+  readonly probed: Numbers | undefined;
+  readonly ports: { readonly key: string; readonly port: number }[];
 }
 
-interface Candidate {
-  readonly backend: Backend;
-  readonly endpoint: Endpoint;
-}
+const NONE_FAILING: ReadonlySet<string> = new Set();
 
-/** Ports that the same slices serve get the same lists, so the cost is ports plus endpoints, not their product. */
+/** `read` is missing until the Service's slices have been read. */
 export function resolveBackends(
   claims: ServiceClaims,
-  slices: readonly EndpointSlice[],
+  read: readonly EndpointSlice[] | undefined,
   topology: Topology,
+  failing = NONE_FAILING,
 ): ServiceBackends {
-  const { service, ranges } = claims;
+  const slices = read ?? [];
+  const groups = groupPorts(claims, slices);
+  let size = 0;
+  for (const { numbers } of groups) for (const index of numbers.keys()) size += slices[index]?.endpoints.length ?? 0;
+  const tooMany = size > MAX_BACKENDS;
+
   const targets = new Map<string, Backends>();
+  const choices = (tooMany ? [] : groups).map((group) => {
+    const [lists, choice] = resolveGroup(claims, candidatesOf(group, claims, slices, topology), topology, failing);
+    for (const { key, port } of group.ports) targets.set(key, { port, ...lists });
+    return choice;
+  });
+  const wanted = [...new Map(choices.flatMap(({ probes }) => probes).map((probe) => [formatBackend(probe), probe]))];
+  const probes = wanted.slice(0, MAX_PROBES_PER_SERVICE);
+
+  // Until addresses are known, an empty list says nothing of the backends.
+  const known = read !== undefined && !topology.addresses.stale && !tooMany;
+  const { service, tiers = [] } = claims;
+  const tier = Math.max(0, ...choices.map(({ tier = 0 }) => tier));
+  const hasBackend = (port: ServicePort): boolean =>
+    service.families.some((family) => targets.get(targetKey({ port }, family))?.serving.length);
+  const fallenBack = known && tier > 0;
+  const empty = known && tiers.length > 0 && !service.ports.every(hasBackend);
+  const names = tiers.map(formatTier);
+  const troubles = [
+    tooMany && TOO_MANY_BACKENDS,
+    wanted.length > probes.length && TOO_MANY_PROBES,
+    choices.some(({ allProbesFail }) => allProbesFail) && ALL_PROBES_FAIL,
+    fallenBack && fellBack(names[0], names[tier]),
+    // A Service with no endpoint anywhere is only starting, or scaled to zero.
+    empty && (size > 0 || ANNOTATIONS.backends in service.annotations) && noBackends(names),
+  ].filter((trouble) => trouble !== false);
+  return {
+    slices,
+    targets,
+    probes: compact(probes.map(([, probe]) => probe)),
+    unhealthy: compact(probes.map(([name]) => name).filter((name) => failing.has(name))),
+    fallenBack,
+    empty,
+    diagnostics: compact(
+      troubles.map((trouble): ObjectDiagnostic => ({ object: service, pool: topology.pool ?? null, ...trouble })),
+    ),
+  };
+}
+
+function groupPorts(
+  { service, ranges, healthCheck = [] }: ServiceClaims,
+  slices: readonly EndpointSlice[],
+): PortGroup[] {
+  const numbersByTarget = new Map<string, Map<number, number>>();
+  const numbersOf = (key: string): Map<number, number> => cached(numbersByTarget, key, () => new Map<number, number>());
+  slices.forEach(({ family, ports }, index) => {
+    numbersOf(targetKey({}, family)).set(index, 0);
+    for (const port of ports) numbersOf(targetKey({ port }, family)).set(index, port.port);
+  });
+
+  const groups = new Map<string, PortGroup>();
   for (const family of service.families) {
-    const own = slices.filter((slice) => slice.family === family);
-    const numbersBySlice = own.map(
-      ({ ports }) => new Map(ports.map((port) => [targetKey({ port }, family), port.port])),
-    );
-    const shared = new Map<string, Omit<Backends, 'port'>>();
     for (const port of ranges.length > 0 ? [...service.ports, undefined] : service.ports) {
       const key = targetKey({ port }, family);
-      const numbers = numbersBySlice.map((numbers) => (port ? numbers.get(key) : 0));
-      const usual = numbers.find((number) => number !== undefined) ?? 0;
-      const uniform = numbers.every((number) => number === undefined || number === usual);
-      const lists = cached(shared, numbers.map((number) => (uniform && number === usual ? '=' : number)).join(), () =>
-        choose(
-          own.flatMap((slice, index) =>
-            numbers[index] === undefined
-              ? []
-              : candidatesIn(slice, uniform ? undefined : numbers[index], claims.scope, topology),
-          ),
-          service.localTraffic,
-          topology.node,
-        ),
+      const numbers = numbersOf(key);
+      const [usual = 0, ...others] = new Set(numbers.values());
+      const mixed = others.length > 0;
+      const followed = probedPortFor(healthCheck, port);
+      const group = cached(
+        groups,
+        `${family} ${[...(mixed ? numbers : numbers.keys())].join(';')} ${followed?.port}`,
+        () => ({
+          family,
+          numbers,
+          mixed,
+          probed: followed && numbersOf(targetKey({ port: followed }, family)),
+          ports: [],
+        }),
       );
-      targets.set(key, { port: usual, ...lists });
+      group.ports.push({ key, port: usual });
     }
   }
-  return { slices, targets };
+  return [...groups.values()];
 }
 
-function choose(all: readonly Candidate[], localTraffic: boolean, node: Node): Omit<Backends, 'port'> {
-  const anywhere = usable(all, (ready) => followHints(ready, node));
-  if (!localTraffic) return { outside: anywhere, otherwise: 'refuse' };
-  const here = all.filter(({ endpoint }) => endpoint.node === node.name);
-  return {
-    outside: usable(here, (ready) => ready),
-    inside: anywhere,
-    otherwise: anywhere.length > 0 ? 'drop' : 'refuse',
-  };
-}
-
-function candidatesIn(
-  { family, endpoints }: EndpointSlice,
-  port: number | undefined,
-  scope: Scope,
+function candidatesOf(
+  { family, numbers, mixed, probed }: PortGroup,
+  { tiers = ANYWHERE }: ServiceClaims,
+  slices: readonly EndpointSlice[],
   topology: Topology,
 ): Candidate[] {
-  return endpoints.flatMap((endpoint) => {
-    const address = inScope(endpoint, scope, topology) ? confirmedAddress(endpoint, family, topology) : undefined;
-    return address === undefined ? [] : { backend: port === undefined ? { address } : { address, port }, endpoint };
-  });
+  const candidates: Candidate[] = [];
+  for (const [index, port] of numbers) {
+    const probePort = probed?.get(index);
+    for (const endpoint of slices[index]?.endpoints ?? []) {
+      const tier = tiers.findIndex((tier) => topology.isIn(tier, endpoint));
+      const address = tier < 0 ? undefined : topology.addressOf(endpoint, family);
+      if (address === undefined) continue;
+      const probe = probePort === undefined ? undefined : { address, port: probePort };
+      candidates.push({ backend: mixed ? { address, port } : { address }, endpoint, tier, probe });
+    }
+  }
+  return candidates;
 }
 
-function inScope({ node }: Endpoint, scope: Scope, topology: Topology): boolean {
-  if (scope === 'cluster' || node === topology.node.name) return true;
-  return scope === 'pool' && node !== undefined && topology.poolNodes.has(node);
-}
-
-function confirmedAddress(
-  { address, pod }: Endpoint,
-  family: Family,
-  { node, addresses }: Topology,
-): string | undefined {
-  if (node.addresses.includes(address)) return address;
-  if (pod === undefined) return addresses.stale ? undefined : address;
-  return addresses.ofLocalPod(pod, [address]).find((confirmed) => familyOf(confirmed) === family);
-}
-
-/** The ready ones, else the draining ones; each once, though slices may repeat it. */
-function usable(all: readonly Candidate[], narrow: (ready: readonly Candidate[]) => readonly Candidate[]): Backend[] {
-  const ready = all.filter(({ endpoint }) => endpoint.condition === 'ready');
-  const chosen = ready.length > 0 ? narrow(ready) : all;
-  return [...new Map(chosen.map(({ backend }) => [`${backend.address} ${backend.port}`, backend])).values()];
-}
-
-/** `trafficDistribution` reaches proxies as hints, which count only when all endpoints have them and one is for us. */
-function followHints(ready: readonly Candidate[], node: Node): readonly Candidate[] {
-  const hinted = (kind: 'forNodes' | 'forZones', us: string | undefined): Candidate[] | undefined => {
-    if (us === undefined || !ready.every(({ endpoint }) => endpoint[kind]?.length)) return undefined;
-    const ours = ready.filter(({ endpoint }) => endpoint[kind]?.includes(us));
-    return ours.length > 0 ? ours : undefined;
+function resolveGroup(
+  { service, tiers }: ServiceClaims,
+  candidates: readonly Candidate[],
+  { node }: Topology,
+  failing: ReadonlySet<string>,
+): [Omit<Backends, 'port'>, TierChoice] {
+  const anywhere = chooseTier(candidates, failing, node);
+  const all = backendsOf(candidates);
+  const inUse = ANNOTATIONS.backends in service.annotations ? tiers?.[anywhere.tier ?? -1] : undefined;
+  const common = {
+    serving: all.length === anywhere.backends.length ? anywhere.backends : all,
+    ...(inUse && { tier: { index: anywhere.tier ?? 0, name: formatTier(inUse) } }),
   };
-  return hinted('forNodes', node.name) ?? hinted('forZones', node.labels[ZONE_LABEL]) ?? ready;
+  if (!service.localTraffic) return [{ ...common, outside: anywhere.backends, otherwise: 'refuse' }, anywhere];
+  const here = chooseTier(
+    candidates.filter(({ endpoint }) => endpoint.node === node.name),
+    failing,
+  );
+  return [
+    { ...common, outside: here.backends, inside: anywhere.backends, otherwise: all.length > 0 ? 'drop' : 'refuse' },
+    { ...anywhere, probes: [...here.probes, ...anywhere.probes] },
+  ];
 }

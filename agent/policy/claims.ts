@@ -1,23 +1,41 @@
 // Annotations are parsed here, once per object. Nothing in this file depends on the node.
 
-import type { Scope } from '../model/decisions.ts';
 import type { ObjectDiagnostic } from '../model/diagnostics.ts';
-import { ANNOTATIONS, type Owner, type Pod, type PodPort, type Records, type Service } from '../model/objects.ts';
+import {
+  ANNOTATIONS,
+  type ObjectRef,
+  type Owner,
+  type Pod,
+  type PodPort,
+  type PortPolicy,
+  type Records,
+  type Service,
+} from '../model/objects.ts';
+import type { Patterns } from '../model/patterns.ts';
 import type { Ports } from '../model/ports.ts';
 import { cached, compact } from '../util/collections.ts';
+import { didYouMean } from '../util/spelling.ts';
+import { quote } from '../util/text.ts';
+import { parseAllowFrom } from './annotations/allow-from.ts';
 import type { Flaw, Parsed } from './annotations/flaws.ts';
+import { type HealthCheck, parseHealthCheck } from './annotations/health-check.ts';
 import { type ListenRule, parseListen } from './annotations/listen.ts';
+import { parsePools } from './annotations/pools.ts';
 import { type PublishedPort, parsePublish, parsePublished } from './annotations/publish.ts';
 import { parseRanges } from './annotations/ranges.ts';
 import { type PortRequest, parseRequests } from './annotations/requests.ts';
 import { parseSelector, type Selector } from './annotations/selector.ts';
-import { parseTopology } from './annotations/topology.ts';
+import { parseTiers, parseTopology, type Tier } from './annotations/tiers.ts';
 
 export interface ServiceClaims {
   readonly service: Service;
   readonly listen: ListenRule | undefined;
   readonly selector: Selector | 'malformed';
-  readonly scope: Scope;
+  readonly pools: Patterns | 'malformed' | undefined;
+  readonly allowFrom: readonly string[] | 'malformed' | undefined;
+  /** From `poolport.dev/backends`, else from `topologyKeys`. Missing when backends may be anywhere. */
+  readonly tiers: readonly Tier[] | undefined;
+  readonly healthCheck: HealthCheck | undefined;
   readonly requests: readonly (PortRequest & { readonly annotation: string })[];
   readonly ranges: readonly Ports[];
   readonly problems: readonly ObjectDiagnostic[];
@@ -35,32 +53,39 @@ export interface Claims {
   readonly services: readonly ServiceClaims[];
   /** Of the pods on this node. */
   readonly pods: readonly PodClaims[];
+  readonly policies?: readonly PortPolicy[];
 }
 
+/** The others are about node ports, which a ClusterIP Service does not have. */
+export const CLUSTER_IP_KEYS: readonly string[] = [ANNOTATIONS.pools, ANNOTATIONS.allowFrom];
 const NONE: readonly never[] = [];
 
 const parsedServices = new WeakMap<Service, ServiceClaims>();
 const parsedPods = new WeakMap<Pod, PodClaims>();
 
 /** A record is parsed only the first time. */
-export function claimsOf({ services, pods }: Pick<Records, 'services' | 'pods'>): Claims {
+export function claimsOf({ services, pods, policies }: Pick<Records, 'services' | 'pods' | 'policies'>): Claims {
   return {
-    services: services.map((service) => cached(parsedServices, service, serviceClaims)),
+    policies,
+    services: services.map((service) => claimsOfService(service)),
     pods: pods.map((pod) => cached(parsedPods, pod, podClaims)),
   };
 }
 
+export function claimsOfService(service: Service): ServiceClaims {
+  return cached(parsedServices, service, serviceClaims);
+}
+
 export function serviceClaims(service: Service): ServiceClaims {
-  const problems: ObjectDiagnostic[] = [];
+  const problems = strayKeys(service);
   const read = annotationReader(service, problems);
   const requestsIn = (annotation: string): ServiceClaims['requests'] =>
     read(annotation, (text) => parseRequests(text, service.ports))?.map((request) => ({ ...request, annotation })) ??
     NONE;
 
   const listen = read(ANNOTATIONS.listen, parseListen);
-  const selected = ANNOTATIONS.nodeSelector in service.annotations;
-  const selector = selected ? (read(ANNOTATIONS.nodeSelector, parseNodeSelector) ?? 'malformed') : NONE;
-  const scope = read(ANNOTATIONS.topologyKeys, parseTopology) ?? 'cluster';
+  const selector = read(ANNOTATIONS.nodeSelector, parseNodeSelector) ?? NONE;
+  const tiers = read(ANNOTATIONS.backends, parseTiers) ?? read(ANNOTATIONS.topologyKeys, parseTopology);
   const ours = requestsIn(ANNOTATIONS.ports);
   const named = new Set(ours.map(({ to }) => to));
   const stunners = requestsIn(ANNOTATIONS.stunnerPorts).filter(({ to }) => !named.has(to));
@@ -69,7 +94,10 @@ export function serviceClaims(service: Service): ServiceClaims {
     service,
     listen,
     selector,
-    scope,
+    pools: read(ANNOTATIONS.pools, parsePools),
+    allowFrom: read(ANNOTATIONS.allowFrom, parseAllowFrom),
+    tiers,
+    healthCheck: read(ANNOTATIONS.healthCheck, (text) => parseHealthCheck(text, service.ports)),
     requests: compact(ours.concat(stunners)),
     ranges,
     problems: compact(problems),
@@ -77,7 +105,7 @@ export function serviceClaims(service: Service): ServiceClaims {
 }
 
 export function podClaims(pod: Pod): PodClaims {
-  const problems: ObjectDiagnostic[] = [];
+  const problems = strayKeys(pod);
   const read = annotationReader(pod, problems);
   const publish = read(ANNOTATIONS.publish, (text) => (pod.hostNetwork ? ON_HOST : parsePublish(text, pod.ports)));
   return { pod, publish: publish ?? NONE, published: parsePublished(pod.annotations[ANNOTATIONS.published]), problems };
@@ -94,8 +122,8 @@ const ON_HOST: Parsed<PodPort[]> = {
   ],
 };
 
-function parseNodeSelector(text: string): Parsed<Selector | undefined> {
-  const { value, flaws } = parseSelector(text);
+function parseNodeSelector(text: string): Parsed<Selector | 'malformed'> {
+  const { value = 'malformed', flaws } = parseSelector(text);
   return { value, flaws: flaws.map((flaw) => ({ ...flaw, cause: `${flaw.cause}, so the Service is closed` })) };
 }
 
@@ -103,12 +131,23 @@ export function annotationProblem(object: Owner, annotation: string, flaw: Flaw)
   return { ...flaw, code: 'annotation', object, subject: annotation };
 }
 
+export function unknownAnnotation(object: ObjectRef, key: string): ObjectDiagnostic {
+  const cause = `${quote(key)} is no annotation of poolport's`;
+  const fix = didYouMean(key, Object.values(ANNOTATIONS), 'remove it');
+  return { severity: 'warning', code: 'unknown_annotation', object, cause, fix };
+}
+
+function strayKeys(owner: Owner): ObjectDiagnostic[] {
+  return (owner.strayAnnotations ?? NONE).map((key) => unknownAnnotation(owner, key));
+}
+
 type AnnotationReader = <T>(annotation: string, parse: (text: string) => Parsed<T>) => T | undefined;
 
 function annotationReader(owner: Owner, problems: ObjectDiagnostic[]): AnnotationReader {
   return (annotation, parse) => {
     const text = owner.annotations[annotation];
-    if (text === undefined) return undefined;
+    const clusterIp = owner.kind === 'Service' && owner.type === 'ClusterIP';
+    if (text === undefined || (clusterIp && !CLUSTER_IP_KEYS.includes(annotation))) return undefined;
     const { value, flaws } = parse(text);
     for (const flaw of flaws) problems.push(annotationProblem(owner, annotation, flaw));
     return value;

@@ -1,18 +1,23 @@
-// Claims become decisions. The whole pass runs on every change, strongest claims first,
-// so the outcome never depends on the order of events:
+// Claims become decisions. Annotations and policies first limit each owner's claims. What is left then competes,
+// strongest first, so the outcome never depends on the order of events:
 //
-//   open NodePorts > hostPorts > published ports > requested ports > ranges > closed ports
+//   open NodePorts > hostPorts > the node's own external IPs > published ports > requested ports > ranges > closed ports
 
-import type { Closed, Decision, Leases, Outcome } from '../model/decisions.ts';
+import type { Closed, Decision, Forwarded, Leases, Open, Outcome } from '../model/decisions.ts';
 import type { ObjectDiagnostic } from '../model/diagnostics.ts';
-import { keyOf, type Node, oldestFirst, type Pod, poolOf, type Service } from '../model/objects.ts';
-import { onePort, type Ports, portKey } from '../model/ports.ts';
+import { keyOf, type Node, oldestFirst, poolOf } from '../model/objects.ts';
+import { type Ports, portKey } from '../model/ports.ts';
 import type { PolicySettings } from '../model/settings.ts';
+import { groupBy } from '../util/collections.ts';
 import { Arbiter } from './arbiter.ts';
-import type { Claims } from './claims.ts';
+import type { Claims, PodClaims } from './claims.ts';
+import { type ExternalPorts, externalPorts } from './external.ts';
+import { hostPortsOf, leftToCni } from './host-ports.ts';
+import { type NodeContext, nodeContext } from './node-context.ts';
+import { close } from './port-policy/access.ts';
 import { NO_LEASES, publish } from './publishing.ts';
 import { type ServiceOnNode, serviceOnNode } from './service-on-node.ts';
-import { podProblems, udpReuse } from './warnings.ts';
+import { clearedUdpFlows, closedByPolicy, podProblems } from './warnings.ts';
 
 export interface Situation {
   readonly node: Node;
@@ -21,80 +26,180 @@ export interface Situation {
   readonly listeners: readonly Ports[];
   /** From the last outcome. Missing when nothing is remembered. */
   readonly leases: Leases | undefined;
+  /** The node's own addresses on which Service ports are forwarded, if they are not just the Node object's. */
+  readonly addresses?: readonly string[];
+  /** NodePorts, by `portKey`, that kube-proxy goes on serving until their Service's backends are known. */
+  readonly awaitingBackends?: ReadonlySet<number>;
 }
 
-export function decide(claims: Claims, { node, settings, listeners, leases }: Situation): Outcome {
-  const pool = poolOf(node, settings.poolLabel);
-  const services = claims.services
-    .map((one) => serviceOnNode(one, node, settings))
-    .sort((a, b) => oldestFirst(a.service, b.service));
-  const pods = claims.pods.toSorted((a, b) => oldestFirst(a.pod, b.pod));
-  const arbiter = new Arbiter(settings.protectedPorts, listeners);
-  const closed: Closed[] = [];
-  const closedServices: Service[] = [];
-  const problems: ObjectDiagnostic[] = [];
-  const claim = (decision: Decision): unknown =>
-    decision.state === 'closed' ? closed.push(decision) : arbiter.claimPort(decision);
-
-  for (const onNode of services) {
-    onNode.allocated.forEach(claim);
-    if (!onNode.open) closedServices.push(onNode.service);
-    if (onNode.problems.length > 0) problems.push(...onNode.problems);
-    if (onNode.refusals.length > 0) arbiter.refusals.push(...onNode.refusals);
-  }
-  for (const { pod } of pods) hostPorts(pod, services, settings).forEach(claim);
-
-  const asked = services
-    .filter((onNode) => onNode.asked.length > 0)
-    .sort((a, b) => Number(b.named) - Number(a.named))
-    .flatMap((onNode) => onNode.asked);
-  const wanted = asked.filter((decision) => decision.state === 'forwarded');
-  const requests = wanted.filter(({ kind }) => kind === 'requested');
-  const ranges = wanted.filter(({ kind }) => kind === 'range');
-  const requested = new Set(requests.map(({ protocol, first }) => portKey(protocol, first)));
-  const range = settings.publishRange;
-  const newLeases = range === 'off' ? NO_LEASES : publish(pods, arbiter, { range, leases, requested, ranges });
-  for (const request of requests) arbiter.claimPort(request);
-  for (const range of ranges) arbiter.claimRange(range);
-
-  const { vacant, shadowed } = sortOutClosed(closed, arbiter);
-  return {
-    pool,
-    guard: settings.guardRange !== 'off' && (pool !== undefined || settings.orphanNodes === 'closed'),
-    decisions: arbiter.granted.concat(vacant),
-    shadowed,
-    withheld: asked.filter((decision) => decision.state === 'closed'),
-    closedServices,
-    refusals: arbiter.refusals,
-    problems: problems.concat(
-      pods.flatMap((one) => podProblems(one, settings)),
-      shadowed.flatMap((port) => udpReuse(port, arbiter.holderOf(port.protocol, port.first), pool)),
-    ),
-    leases: newLeases,
-  };
+export function decide(claims: Claims, situation: Situation): Outcome {
+  return new Round(claims, situation).decide();
 }
 
 /** What a node decides while it is switched off. It keeps its leases for when it is switched on again. */
 export function emptyOutcome({ node, settings, leases }: Situation): Outcome {
-  const none = { decisions: [], shadowed: [], withheld: [], closedServices: [], refusals: [], problems: [] };
-  return { ...none, pool: poolOf(node, settings.poolLabel), guard: false, leases };
+  const none = {
+    decisions: [],
+    shadowed: [],
+    withheld: [],
+    external: [],
+    oversized: [],
+    passes: [],
+    closedServices: [],
+  };
+  return {
+    ...none,
+    pool: poolOf(node, settings.poolLabel),
+    policies: [],
+    guard: false,
+    refusals: [],
+    problems: [],
+    leases,
+  };
 }
 
-function hostPorts(pod: Pod, services: readonly ServiceOnNode[], settings: PolicySettings): Decision[] {
-  if (pod.hostNetwork) return [];
-  const balanced = pod.serviceLbFor && services.find(({ service }) => keyOf(service) === pod.serviceLbFor);
-  return pod.ports.flatMap((port): Decision[] => {
-    if (port.hostPort === undefined) return [];
-    const claim = { ...onePort(port.protocol, port.hostPort), kind: 'hostPort', owner: pod } as const;
-    if (balanced && !balanced.open)
-      return [{ ...claim, state: 'closed', reason: `it follows Service ${pod.serviceLbFor}: ${balanced.reason}` }];
-    const { hostIP, containerPort } = port;
-    // Still a claim, so that portmap's rule passes the guard and no request covers it.
-    if (settings.hostPorts === 'off')
-      return [{ ...claim, hostIP, state: 'open', reason: 'left to the CNI, since --host-ports is off' }];
-    const reason = `hostPort of container port ${containerPort}`;
-    return [{ ...claim, hostIP, state: 'forwarded', reason, target: { kind: 'pod', pod, port } }];
-  });
+/** One pass over all claims. */
+class Round {
+  readonly #situation: Situation;
+  readonly #context: NodeContext;
+  readonly #services: readonly ServiceOnNode[];
+  readonly #pods: readonly PodClaims[];
+  readonly #external: ExternalPorts;
+  readonly #arbiter: Arbiter;
+  readonly #closed: Closed[] = [];
+  readonly #problems: ObjectDiagnostic[] = [];
+
+  constructor({ services, pods, policies }: Claims, situation: Situation) {
+    const { node, settings, listeners, addresses = node.addresses } = situation;
+    const context = nodeContext(node, settings, policies);
+    this.#situation = situation;
+    this.#context = context;
+    this.#services = services
+      .map((one) => serviceOnNode(one, context))
+      .sort((a, b) => oldestFirst(a.service, b.service));
+    this.#pods = pods.toSorted((a, b) => oldestFirst(a.pod, b.pod));
+    this.#external = externalPorts(this.#services, addresses, context);
+    this.#arbiter = new Arbiter(
+      settings.protectedPorts,
+      listeners,
+      this.#external.onNode.filter(({ state }) => state === 'open'),
+    );
+  }
+
+  decide(): Outcome {
+    const { pool, settings, policy } = this.#context;
+    const arbiter = this.#arbiter;
+    this.#claimNodePorts();
+    const promoted = this.#claimHostPorts();
+
+    const asked = this.#services
+      .filter(({ asked }) => asked.length > 0)
+      .sort((a, b) => Number(b.named) - Number(a.named))
+      .flatMap(({ asked }) => asked);
+    const wanted = asked
+      .filter((decision) => decision.state === 'forwarded')
+      .filter((decision) => !promoted.has(decision));
+    const requests = wanted.filter(({ kind }) => kind === 'requested');
+    const ranges = wanted.filter(({ kind }) => kind === 'range');
+    const leases = this.#publish(requests, ranges);
+    for (const request of requests) arbiter.claimPort(request);
+    for (const range of ranges) arbiter.claimRange(range);
+
+    const { vacant, shadowed } = sortOutClosed(this.#closed, arbiter);
+    const knownToKubeProxy = [...shadowed, ...this.#external.onNode].filter((port) => port.state === 'closed');
+    const ofPods = groupBy(
+      this.#closed.filter(({ owner }) => owner.kind === 'Pod'),
+      ({ owner }) => owner,
+    );
+    return {
+      pool,
+      policies: policy.names,
+      guard:
+        policy.names.length > 0 ||
+        (settings.guardRange !== 'off' && (pool !== undefined || settings.orphanNodes === 'closed')),
+      decisions: arbiter.granted.concat(vacant),
+      shadowed,
+      withheld: asked.filter((decision) => decision.state === 'closed'),
+      external: this.#external.all,
+      oversized: this.#services.filter(({ oversized }) => oversized).map(({ service }) => service),
+      passes: policy.passes,
+      closedServices: this.#services.filter(({ open }) => !open).map(({ service }) => service),
+      refusals: arbiter.refusals,
+      problems: this.#problems.concat(
+        policy.problems,
+        this.#pods.flatMap((pod) => podProblems(pod, settings)),
+        [...ofPods.values()].flatMap((closed) => closedByPolicy(closed, this.#context)),
+        clearedUdpFlows(knownToKubeProxy, (protocol, port) => arbiter.holderOf(protocol, port), pool),
+      ),
+      leases,
+    };
+  }
+
+  readonly #claim = (decision: Decision): void => {
+    if (decision.state === 'closed') this.#closed.push(decision);
+    else this.#arbiter.claimPort(decision);
+  };
+
+  #claimNodePorts(): void {
+    const claim = (decision: Decision): void =>
+      this.#claim(decision.state === 'forwarded' ? this.#takeOver(decision) : decision);
+    for (const { allocated, problems, refusals } of this.#services) {
+      allocated.forEach(claim);
+      if (problems.length > 0) this.#problems.push(...problems);
+      if (refusals.length > 0) this.#arbiter.refusals.push(...refusals);
+    }
+  }
+
+  /** A NodePort stays with kube-proxy where forwarding it would break something that works. */
+  #takeOver(decision: Forwarded): Forwarded | Open {
+    const holder = this.#context.settings.serve === 'all' ? undefined : this.#arbiter.externalHolder(decision);
+    if (holder !== undefined) this.#arbiter.refusals.push({ claim: decision, cause: 'clash', holder });
+    else if (!this.#situation.awaitingBackends?.has(portKey(decision.protocol, decision.first))) return decision;
+    const { target: _, ...claim } = decision;
+    return { ...claim, state: 'open' };
+  }
+
+  /** Returns the requests that took the place of their Service's ServiceLB pod. */
+  #claimHostPorts(): Set<Forwarded> {
+    const balanced = this.#pods.some(({ pod }) => pod.serviceLbFor) ? this.#services : [];
+    const services = new Map(balanced.map((one) => [keyOf(one.service), one]));
+    const hostPorts = this.#pods.flatMap(({ pod }) => hostPortsOf(pod, (key) => services.get(key), this.#context));
+    const off = this.#context.settings.hostPorts === 'off';
+    // Closing a port keeps it from portmap too, so another pod's hostPort on that number is ours to forward.
+    const others = off ? [...this.#closed, ...this.#external.onNode, ...hostPorts.map(({ decision }) => decision)] : [];
+    const contested = new Set(
+      others.filter(({ state }) => state === 'closed').map(({ protocol, first }) => portKey(protocol, first)),
+    );
+
+    const promoted = new Set<Forwarded>();
+    for (const { decision, request } of hostPorts) {
+      if (request && !promoted.has(request) && this.#arbiter.obstacleTo(request) === undefined) {
+        this.#claim(request);
+        promoted.add(request);
+      }
+      if (decision.state === 'closed') this.#claim(decision);
+      else if (request && promoted.has(request)) this.#claim(close(decision, 'its Service forwards this port itself'));
+      else if (off && !contested.has(portKey(decision.protocol, decision.first)))
+        this.#claim(leftToCni(decision, '--host-ports is off'));
+      else this.#claim(decision);
+    }
+    return promoted;
+  }
+
+  #publish(requests: readonly Forwarded[], ranges: readonly Forwarded[]): Leases {
+    const { settings, policy } = this.#context;
+    if (settings.publishRange === 'off') return NO_LEASES;
+    const requested = new Set(requests.map(({ protocol, first }) => portKey(protocol, first)));
+    const { leases } = this.#situation;
+    return publish(this.#pods, this.#arbiter, {
+      range: settings.publishRange,
+      leases,
+      requested,
+      ranges,
+      policy,
+      claim: this.#claim,
+    });
+  }
 }
 
 /** A closed port claims nothing, so it is the decision only where nobody else took the port. */

@@ -1,8 +1,10 @@
 // What must be read, from the cluster and from the host, before some records can be planned.
-import { keyOf, poolOf, type Records } from '../model/objects.ts';
+
+import { keyOf, type Records } from '../model/objects.ts';
 import type { Needs } from '../model/resources.ts';
 import type { PolicySettings } from '../model/settings.ts';
 import { type Claims, claimsOf, type PodClaims, type ServiceClaims } from './claims.ts';
+import { nodeContext } from './node-context.ts';
 import { serviceOnNode } from './service-on-node.ts';
 
 export interface Demands {
@@ -21,14 +23,19 @@ export function demandsOf(records: Records, settings: PolicySettings): Demands {
   if (last?.settings === settings) return last;
 
   const claims = claimsOf(records);
-  const wanting = claims.services.filter((service) => serviceOnNode(service, records.node, settings).wantsForwarding);
+  const context = nodeContext(records.node, settings, records.policies);
+  const wanting = claims.services.filter((service) => serviceOnNode(service, context).wantsForwarding);
+  const tiers = wanting.flatMap(({ tiers }) => tiers ?? []);
   const forwarded = new Map(wanting.map((claims) => [keyOf(claims.service), claims]));
   const demands: Demands = {
     claims,
     forwarded,
     cluster: {
       slicesOf: settings.serve === 'all' ? 'all' : [...forwarded.keys()],
-      pool: wanting.some(({ scope }) => scope === 'pool') ? poolOf(records.node, settings.poolLabel) : undefined,
+      pool: tiers.some(({ kind }) => kind === 'pool') ? context.pool : undefined,
+      tierPools: [...new Set(tiers.flatMap((tier) => (tier.kind === 'pools' ? tier.pattern : [])))].sort(),
+      // Under a policy, even a hostPort that portmap serves must be let through the guard.
+      pods: settings.hostPorts === 'on' || settings.publishRange !== 'off' || context.policy.names.length > 0,
     },
     yieldToListeners: [
       ...wanting.filter(({ requests, ranges }) => requests.length + ranges.length > 0),

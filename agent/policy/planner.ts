@@ -1,20 +1,23 @@
 // Records and host facts become a `Desired`: decide every port, then resolve backends. No I/O and no clock.
 import { Networks } from '../model/addresses.ts';
 import type { Leases, Outcome } from '../model/decisions.ts';
-import type { Desired, NodeAddresses, Origin, ServiceBackends } from '../model/enforced.ts';
+import type { Desired, NodeAddresses, Origin } from '../model/enforced.ts';
 import type { HostFacts } from '../model/host.ts';
-import { type EndpointSlice, keyOf, poolOf, type Records } from '../model/objects.ts';
+import { keyOf, poolOf, type Records } from '../model/objects.ts';
+import { portKey } from '../model/ports.ts';
+import { diagnosticsOf } from '../model/refusals.ts';
 import type { Mode, PolicySettings, RuleSettings } from '../model/settings.ts';
+import { sameItems } from '../util/collections.ts';
 import { sameData } from '../util/same-data.ts';
 import { AddressBook } from './address-book.ts';
-import { resolveBackends, type Topology } from './backends.ts';
-import type { ServiceClaims } from './claims.ts';
 import { decide, emptyOutcome } from './decide.ts';
 import { demandsOf } from './demands.ts';
+import { type ResolveInput, Resolver } from './resolver.ts';
+import { Topology } from './topology.ts';
 
 const EVERY_ADDRESS = ['0.0.0.0/0', '::/0'];
 
-export interface PlanInput {
+export interface PlanInput extends ResolveInput {
   readonly mode: Mode;
   readonly rules: RuleSettings;
   readonly origin: Origin;
@@ -22,18 +25,20 @@ export interface PlanInput {
   readonly host: HostFacts;
   /** Addresses that are not confirmed are from before a reboot, and may be another pod's by now. */
   readonly rebooted: boolean;
-  slicesOf(service: string): readonly EndpointSlice[];
-  /** The keys of the Services whose slices have changed since the last plan. */
-  readonly changedServices: ReadonlySet<string>;
+  /** The keys of the Services whose slices are wanted and not read yet. A new set on each change. */
+  readonly unreadSlices?: ReadonlySet<string>;
 }
 
-/** Decides again only when records or host facts changed, and resolves again only the Services that changed. */
+/** What only a change of records or of host facts can alter. */
+interface Decided extends Pick<Desired, 'outcome' | 'addresses' | 'podAddresses' | 'diagnostics'> {
+  readonly topology: Topology;
+}
+
 export class Planner {
   readonly #settings: PolicySettings;
+  readonly #resolver = new Resolver();
   #leases: Leases | undefined;
-  #last:
-    | { desired: Desired; host: HostFacts; topology: Topology; forwarded: ReadonlyMap<string, ServiceClaims> }
-    | undefined;
+  #last: { input: PlanInput; decided: Decided; desired: Desired } | undefined;
 
   /** From here on the planner alone owns the leases. */
   constructor(settings: PolicySettings, leases?: Leases) {
@@ -41,78 +46,126 @@ export class Planner {
     this.#leases = leases;
   }
 
+  /** Returns the last `Desired` itself when nothing has changed. */
   plan(input: PlanInput): Desired {
-    const { mode, rules, origin, records, host } = input;
+    const { mode, rules, origin, records } = input;
     const last = this.#last;
+    const decided = last && decidesAlike(last.input, input) ? last.decided : this.#decide(input);
+    const resolved = this.#resolver.resolve(demandsOf(records, this.#settings).forwarded, decided.topology, input);
     const before = last?.desired;
-    const settled =
-      before?.records === records && last?.host === host && before.mode === mode && sameData(before.origin, origin);
-    if (settled && input.changedServices.size === 0 && sameData(before.rules, rules)) return before;
-
-    const { forwarded } = demandsOf(records, this.#settings);
-    const topology = last && settled ? last.topology : this.#topology(input);
-    const backends = this.#resolve(input, forwarded, topology);
-    const decided = settled
+    const unchanged =
+      decided === last?.decided && resolved.backends === before?.backends && sameData(origin, before.origin);
+    const diagnostics = mode === 'off' ? [] : decided.diagnostics.concat(resolved.diagnostics);
+    const desired = unchanged
       ? before
-      : { outcome: this.#decide(input), addresses: this.#addresses(input), podAddresses: podAddresses(input) };
-    const desired = { ...decided, mode, rules, origin, records, backends };
-    this.#last = { desired, host, topology, forwarded };
+      : {
+          mode,
+          rules: unlessSame(rules, before?.rules),
+          origin,
+          records,
+          outcome: decided.outcome,
+          addresses: decided.addresses,
+          podAddresses: decided.podAddresses,
+          backends: resolved.backends,
+          probes: unlessSame(mode === 'enforce' ? resolved.probes : [], before?.probes),
+          diagnostics: unlessSame(diagnostics, before?.diagnostics),
+        };
+    this.#last = { input, decided, desired };
     return desired;
   }
 
-  #decide({ mode, records, host: { listeners } }: PlanInput): Outcome {
-    const situation = { node: records.node, settings: this.#settings, listeners, leases: this.#leases };
-    const outcome =
-      mode === 'off' ? emptyOutcome(situation) : decide(demandsOf(records, this.#settings).claims, situation);
-    this.#leases = outcome.leases;
-    return outcome;
-  }
-
-  #resolve(input: PlanInput, forwarded: ReadonlyMap<string, ServiceClaims>, topology: Topology): Desired['backends'] {
-    const last = this.#last?.topology === topology ? this.#last : undefined;
-    const backends = new Map<string, ServiceBackends>(last?.desired.backends);
-    const resolve = (key: string, claims: ServiceClaims | undefined): void => {
-      if (claims === undefined) backends.delete(key);
-      else backends.set(key, resolveBackends(claims, input.slicesOf(key), topology));
+  #decide(input: PlanInput): Decided {
+    const { mode, records, host } = input;
+    const settings = this.#settings;
+    const addresses = unlessSame(nodeAddresses(input), this.#last?.decided.addresses);
+    const forwardedOn = new Networks(addresses.nodeport);
+    const situation = {
+      node: records.node,
+      settings,
+      listeners: host.listeners,
+      leases: this.#leases,
+      addresses: addresses.own.filter((address) => forwardedOn.has(address)),
+      awaitingBackends: awaitingBackends(this.#last?.decided.outcome, input.unreadSlices),
     };
-    if (forwarded !== last?.forwarded) {
-      for (const key of backends.keys()) if (!forwarded.has(key)) backends.delete(key);
-      forwarded.forEach((claims, key) => {
-        if (claims !== last?.forwarded.get(key)) resolve(key, claims);
-      });
-    }
-    if (last) for (const key of input.changedServices) resolve(key, forwarded.get(key));
-    return backends;
+    const outcome = mode === 'off' ? emptyOutcome(situation) : decide(demandsOf(records, settings).claims, situation);
+    this.#leases = outcome.leases;
+    return {
+      outcome,
+      addresses,
+      podAddresses: podAddresses(input),
+      diagnostics: diagnosticsOf(outcome),
+      topology: this.#topology(input),
+    };
   }
 
   /** The last one if nothing in it changed, since a new one makes every Service resolve again. */
-  #topology({ records: { node, poolNodes }, host, origin, rebooted }: PlanInput): Topology {
+  #topology({ records, host, origin, rebooted }: PlanInput): Topology {
     const last = this.#last;
     const stale = rebooted && !origin.slicesConfirmed;
+    const partsOf = ({ node, poolNodes, tierNodes }: Records, { sandboxes }: HostFacts): unknown[] => [
+      node,
+      poolNodes,
+      tierNodes,
+      sandboxes,
+    ];
     const unchanged =
-      last?.topology.node === node &&
-      last.desired.records.poolNodes === poolNodes &&
-      last.host.sandboxes === host.sandboxes &&
-      last.topology.addresses.stale === stale;
-    if (unchanged) return last.topology;
-    const names = poolNodes?.pool === poolOf(node, this.#settings.poolLabel) ? poolNodes?.names : [];
-    return { node, poolNodes: new Set(names), addresses: new AddressBook(host.sandboxes, stale) };
-  }
-
-  #addresses({ records: { node, pods }, host, rules: { nodeportAddresses: selected } }: PlanInput): NodeAddresses {
-    const primary = node.addresses.length > 0 ? node.addresses : EVERY_ADDRESS;
-    // Some CNIs hand out addresses that have nothing to do with the Node's pod CIDRs.
-    const ofPods = [...pods.filter(({ hostNetwork }) => !hostNetwork), ...host.sandboxes].flatMap(
-      ({ addresses }) => addresses,
+      last?.decided.topology.addresses.stale === stale &&
+      sameItems(partsOf(records, host), partsOf(last.input.records, last.input.host));
+    if (unchanged) return last.decided.topology;
+    return new Topology(
+      records,
+      poolOf(records.node, this.#settings.poolLabel),
+      new AddressBook(host.sandboxes, stale),
     );
-    const addresses = {
-      nodeport: new Networks(selected === 'primary' ? primary : selected === 'all' ? EVERY_ADDRESS : selected).disjoint,
-      localPods: new Networks([...node.podCidrs, ...ofPods]).disjoint,
-      ipvs: host.ipvsAddresses ?? [],
-    };
-    const before = this.#last?.desired.addresses;
-    return before && sameData(before, addresses) ? before : addresses;
   }
+}
+
+function decidesAlike(a: PlanInput, b: PlanInput): boolean {
+  const partsOf = ({ mode, records, host, rebooted, unreadSlices, origin }: PlanInput): unknown[] => [
+    mode,
+    records,
+    host,
+    rebooted,
+    unreadSlices,
+    origin.view,
+    origin.podsConfirmed,
+    origin.slicesConfirmed,
+  ];
+  return sameItems(partsOf(a), partsOf(b)) && sameData(a.rules, b.rules);
+}
+
+/** The earlier value where it is equal, so that `!==` finds a change. */
+function unlessSame<T>(value: T, earlier: T | undefined): T {
+  return earlier !== undefined && sameData(value, earlier) ? earlier : value;
+}
+
+/** Forwarding a NodePort that kube-proxy was serving would refuse clients until its backends are known. */
+function awaitingBackends(last: Outcome | undefined, unread: ReadonlySet<string> | undefined): Set<number> | undefined {
+  if (last === undefined || !unread?.size) return undefined;
+  const waiting = last.decisions.filter(
+    ({ state, kind, owner }) => state === 'open' && kind === 'nodePort' && unread.has(keyOf(owner)),
+  );
+  return new Set(waiting.map(({ protocol, first }) => portKey(protocol, first)));
+}
+
+function nodeAddresses({
+  records: { node, pods },
+  host,
+  rules: { nodeportAddresses: selected },
+}: PlanInput): NodeAddresses {
+  // After DHCP has given the node another address, its Node object may still have the old one.
+  const primary = node.addresses.length > 0 ? [...node.addresses, ...host.uplinkAddresses] : EVERY_ADDRESS;
+  // Some CNIs hand out addresses that have nothing to do with the Node's pod CIDRs.
+  const ofPods = [...pods.filter(({ hostNetwork }) => !hostNetwork), ...host.sandboxes].flatMap(
+    ({ addresses }) => addresses,
+  );
+  return {
+    own: [...new Set([...node.addresses, ...host.addresses])],
+    nodeport: new Networks(selected === 'primary' ? primary : selected === 'all' ? EVERY_ADDRESS : selected).disjoint,
+    localPods: new Networks([...node.podCidrs, ...ofPods]).disjoint,
+    ipvs: host.ipvsAddresses ?? [],
+    uplinks: host.uplinks,
+  };
 }
 
 function podAddresses({ records, host, origin, rebooted }: PlanInput): Desired['podAddresses'] {

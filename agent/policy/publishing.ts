@@ -1,11 +1,24 @@
 // `docker run -P` for pods: a free port for each chosen container port, the same one for the pod's life.
 
-import type { Forwarded, Leases } from '../model/decisions.ts';
+import type { Decision, Forwarded, Leases } from '../model/decisions.ts';
 import { keyOf, type Pod, type PodPort } from '../model/objects.ts';
-import { contains, covers, onePort, type Ports, PROTOCOLS, type Protocol, portKey, type Span } from '../model/ports.ts';
+import {
+  contains,
+  covers,
+  formatSpan,
+  onePort,
+  type Ports,
+  PROTOCOLS,
+  type Protocol,
+  portKey,
+  type Span,
+} from '../model/ports.ts';
+import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
 import type { Arbiter } from './arbiter.ts';
 import type { PodClaims } from './claims.ts';
+import { Access } from './port-policy/access.ts';
+import type { NodePolicy } from './port-policy/node-policy.ts';
 
 export const NO_LEASES: Leases = { held: {}, freed: [] };
 
@@ -18,6 +31,9 @@ interface PortToPublish {
   readonly port: PodPort;
   /** The port that the pod's annotation names. */
   readonly hint: number | undefined;
+  readonly access: Access;
+  /** The numbers that policies allow it. With none it still gets a number, which is closed. */
+  readonly allowed: readonly Ports[];
 }
 
 export interface Publishing {
@@ -27,6 +43,9 @@ export interface Publishing {
   /** Weaker claims, which a new published port should still leave alone. */
   readonly requested: ReadonlySet<number>;
   readonly ranges: readonly Ports[];
+  readonly policy: NodePolicy;
+  /** Takes each decision, closed or not. */
+  claim(decision: Decision): void;
 }
 
 /** `pods` come oldest first. Returns the new leases. */
@@ -34,22 +53,28 @@ export function publish(pods: readonly PodClaims[], arbiter: Arbiter, publishing
   const { range, leases = NO_LEASES } = publishing;
   const held: Record<string, number> = {};
   const freed = new Set(leases.freed);
-  const wants = pods.flatMap(wantsOf);
+  const wants = pods.flatMap((pod) => wantsOf(pod, publishing));
+  const leased = new Set<number>();
   const waiting = (): PortToPublish[] => wants.filter(({ id }) => held[id] === undefined);
+  const fits = ({ allowed, port: { protocol } }: PortToPublish, port: number): boolean =>
+    allowed.length > 0 ? covers(allowed, protocol, port) : contains(range, port);
   const available = (want: PortToPublish, port: number): boolean =>
-    contains(range, port) && arbiter.obstacleTo(decisionFor(want, port)) === undefined;
+    fits(want, port) &&
+    !leased.has(portKey(want.port.protocol, port)) &&
+    arbiter.obstacleTo(decisionFor(want, port)) === undefined;
   const grant = (want: PortToPublish, port: number): void => {
-    arbiter.claimPort(decisionFor(want, port));
+    publishing.claim(want.access.port(decisionFor(want, port)));
+    leased.add(portKey(want.port.protocol, port));
     held[want.id] = port;
     freed.delete(portKey(want.port.protocol, port));
   };
 
   for (const want of wants) {
     const port = leases.held[want.id];
-    if (port === undefined || !contains(range, port)) continue;
+    if (port === undefined || !fits(want, port)) continue;
     if (available(want, port)) grant(want, port);
     // Claiming it anyway records who displaced it.
-    else arbiter.claimPort(decisionFor(want, port));
+    else if (want.allowed.length > 0) arbiter.claimPort(decisionFor(want, port));
   }
   for (const [id, port] of Object.entries(leases.held)) {
     if (held[id] === undefined) freed.add(portKey(protocolOfLease(id), port));
@@ -63,11 +88,13 @@ export function publish(pods: readonly PodClaims[], arbiter: Arbiter, publishing
     if (recovered || costOf(port.protocol, hint, freed, publishing) === 0) grant(want, hint);
   }
 
-  const queues = new Map<Protocol, Iterator<number, undefined>>();
+  const queues = new Map<string, Iterator<number, undefined>>();
   for (const want of waiting()) {
     const { protocol, containerPort } = want.port;
-    const queue = queues.get(protocol) ?? candidates(protocol, freed, publishing);
-    queues.set(protocol, queue);
+    // Ports that may have the same numbers share a queue, so that no number is tried twice.
+    const queue = cached(queues, `${protocol} ${want.allowed.map(formatSpan)}`, () =>
+      candidates(protocol, freed, publishing),
+    );
     let port = queue.next().value;
     while (port !== undefined && !available(want, port)) port = queue.next().value;
     if (port !== undefined) grant(want, port);
@@ -97,13 +124,17 @@ function candidates(protocol: Protocol, freed: ReadonlySet<number>, others: Publ
     .values();
 }
 
-function wantsOf({ pod, publish, published }: PodClaims): PortToPublish[] {
+function wantsOf({ pod, publish, published }: PodClaims, { policy, range }: Publishing): PortToPublish[] {
+  if (publish.length === 0) return [];
+  const access = new Access(policy, pod);
+  const hints = new Map(published.toReversed().map((one) => [portKey(one.protocol, one.containerPort), one.hostPort]));
   return publish.map((port) => ({
     id: `${keyOf(pod)}/${pod.uid}/${port.containerPort}/${port.protocol}`,
     pod,
     port,
-    hint: published.find((entry) => entry.protocol === port.protocol && entry.containerPort === port.containerPort)
-      ?.hostPort,
+    hint: hints.get(portKey(port.protocol, port.containerPort)),
+    access,
+    allowed: access.allowedWithin({ protocol: port.protocol, ...range }, port.name),
   }));
 }
 
@@ -116,6 +147,8 @@ function decisionFor({ pod, port }: PortToPublish, hostPort: number): Forwarded 
     ...onePort(port.protocol, hostPort),
     kind: 'published',
     owner: pod,
+    name: port.name || undefined,
+    containerPort: port.containerPort,
     state: 'forwarded',
     reason: `publishes container port ${port.containerPort}`,
     target: { kind: 'pod', pod, port },

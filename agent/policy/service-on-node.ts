@@ -1,134 +1,173 @@
-// What one Service asks of one node, before it meets any other claim.
+// What one Service asks of one node and may have there, before it meets any other claim.
 
-import type { Claim, Closed, Decision, Forwarded, Refusal, ServiceTarget } from '../model/decisions.ts';
+import type { Claim, Closed, Decision, ExternalDecision, Forwarded, Open, Refusal } from '../model/decisions.ts';
+import { limitOf } from '../model/decisions.ts';
 import type { ObjectDiagnostic } from '../model/diagnostics.ts';
-import type { Node, Service } from '../model/objects.ts';
-import { poolOf } from '../model/objects.ts';
+import { MAX_EXTERNAL_PORTS } from '../model/limits.ts';
+import type { Service, ServicePort } from '../model/objects.ts';
+import { gapsIn, PortMap } from '../model/port-map.ts';
 import { covers, onePort, type Ports } from '../model/ports.ts';
-import type { PolicySettings } from '../model/settings.ts';
 import { compact } from '../util/collections.ts';
 import type { ServiceClaims } from './claims.ts';
 import { type Listening, listening } from './listening.ts';
-import { serviceProblems } from './warnings.ts';
+import type { NodeContext } from './node-context.ts';
+import { Access, close } from './port-policy/access.ts';
+import { closedByPolicy, serviceProblems, tooManyExternalPorts } from './warnings.ts';
+
+const EDGE_LABEL = 'openyurt.io/is-edge-worker';
 
 export interface ServiceOnNode extends Listening {
+  readonly claims: ServiceClaims;
   readonly service: Service;
+  readonly context: NodeContext;
   /** Its NodePorts and health-check port. */
   readonly allocated: readonly Decision[];
-  /** Its requested ports and ranges: closed where the Service is. */
+  /** Its requested ports and ranges. */
   readonly asked: readonly (Forwarded | Closed)[];
+  readonly external: readonly ExternalDecision[];
+  /** It has too many external ports to list, and some of them should not be open to all. */
+  readonly oversized: boolean;
+  /** OpenYurt hides it from this node's kube-proxy, and forwarding it would undo that. */
+  readonly hidden: boolean;
   readonly wantsForwarding: boolean;
   readonly refusals: readonly Refusal[];
   readonly problems: readonly ObjectDiagnostic[];
 }
 
-const remembered = new WeakMap<
-  ServiceClaims,
-  ServiceOnNode & { readonly node: Node; readonly settings: PolicySettings }
->();
+const known = new WeakMap<ServiceClaims, ServiceOnNode>();
 
-/** Remembered, so that a pass over thousands of unchanged Services makes no new decisions, and so little garbage. */
-export function serviceOnNode(claims: ServiceClaims, node: Node, settings: PolicySettings): ServiceOnNode {
-  const known = remembered.get(claims);
-  if (known?.node === node && known.settings === settings) return known;
-
-  const { service } = claims;
-  const pool = poolOf(node, settings.poolLabel);
-  const here = listening(claims, node, settings);
-  const refusals: Refusal[] = [];
-  const allocated = compact(allocatedPorts(claims, here, settings, refusals));
-  const asked = compact(askedPorts(claims, here, pool, refusals));
-  const onNode = {
-    node,
-    settings,
-    service,
-    open: here.open,
-    reason: here.reason,
-    named: here.named,
-    allocated,
-    asked,
-    wantsForwarding: [...allocated, ...asked].some(({ state }) => state === 'forwarded'),
-    refusals: compact(refusals),
-    problems: serviceProblems(claims, pool, settings),
-  };
-  remembered.set(claims, onNode);
+/** Cached, so that a pass over thousands of unchanged Services makes no new decisions, and so little garbage. */
+export function serviceOnNode(claims: ServiceClaims, context: NodeContext): ServiceOnNode {
+  const last = known.get(claims);
+  if (last?.context === context) return last;
+  const onNode = new ServiceDecider(claims, context).decide();
+  known.set(claims, onNode);
   return onNode;
 }
 
-function allocatedPorts(
-  claims: ServiceClaims,
-  here: Listening,
-  settings: PolicySettings,
-  refusals: Refusal[],
-): Decision[] {
-  const { service, scope, ranges } = claims;
-  const { open, reason } = here;
-  // kube-proxy would choose a backend of its own, and a Service with ranges needs one backend per client.
-  const forward =
-    open && (scope !== 'cluster' || ranges.length > 0 || (settings.serve === 'all' && !service.otherProxy));
-  const left = (kind: Claim['kind'], { protocol, first, last }: Ports): Decision => ({
-    protocol,
-    first,
-    last,
-    kind,
-    owner: service,
-    state: open ? 'open' : 'closed',
-    reason,
-  });
+export function accessOf({ service, allowFrom }: ServiceClaims, { policy }: NodeContext): Access {
+  return new Access(policy, service, allowFrom === 'malformed' ? [] : allowFrom);
+}
 
-  const decisions: Decision[] = [];
-  for (const port of service.ports) {
-    if (port.nodePort === undefined) continue;
-    const ports = onePort(port.protocol, port.nodePort);
-    const barred = forward && covers(settings.protectedPorts, port.protocol, port.nodePort);
-    if (barred) refusals.push({ claim: left('nodePort', ports), cause: 'protected' });
-    decisions.push(
-      forward && !barred
-        ? forwarded('nodePort', ports, reason, { kind: 'service', service, scope, port })
-        : left('nodePort', ports),
-    );
+class ServiceDecider {
+  readonly #claims: ServiceClaims;
+  readonly #context: NodeContext;
+  readonly #here: Listening;
+  readonly #access: Access;
+  readonly #hidden: boolean;
+  readonly #refusals: Refusal[] = [];
+
+  constructor(claims: ServiceClaims, context: NodeContext) {
+    this.#claims = claims;
+    this.#context = context;
+    this.#here = listening(claims, context.node, context.settings);
+    this.#access = accessOf(claims, context);
+    this.#hidden = claims.service.discarded === true && context.node.labels[EDGE_LABEL] !== 'false';
   }
-  if (service.healthCheckNodePort !== undefined)
-    decisions.push(left('healthCheck', onePort('tcp', service.healthCheckNodePort)));
-  return decisions;
-}
 
-function askedPorts(
-  claims: ServiceClaims,
-  { open, reason }: Listening,
-  pool: string | undefined,
-  refusals: Refusal[],
-): (Forwarded | Closed)[] {
-  const { service, scope, requests, ranges, listen } = claims;
-  const asked = [
-    ...requests
-      .filter(({ port, to }) => port !== to.nodePort)
-      .map(({ port, to }) =>
-        forwarded('requested', onePort(to.protocol, port), reason, { kind: 'service', service, scope, port: to }),
-      ),
-    ...ranges.map((range) => forwarded('range', range, reason, { kind: 'service', service, scope })),
-  ];
-  if (!open)
-    return asked.map(({ protocol, first, last, kind }) => ({
-      protocol,
-      first,
-      last,
-      kind,
-      owner: service,
-      state: 'closed',
+  decide(): ServiceOnNode {
+    const [claims, context] = [this.#claims, this.#context];
+    const { service } = claims;
+    const { open, rule, reason, named } = this.#here;
+    const allocated = this.#nodePorts();
+    const asked = this.#asked();
+    const ports = service.externalAddresses.length > 0 ? service.ports.map((port) => this.#external(port)) : [];
+    if (service.healthCheckNodePort !== undefined) {
+      const check = this.#open('healthCheck', onePort('tcp', service.healthCheckNodePort));
+      allocated.push(open ? this.#access.healthCheck(check) : close(check, reason));
+    }
+
+    const listable = ports.length * service.externalAddresses.length <= MAX_EXTERNAL_PORTS;
+    const oversized = !listable && ports.some((port) => port.state === 'closed' || limitOf(port));
+    const external = (listable ? service.externalAddresses : []).flatMap((hostIP) =>
+      ports.map((port): ExternalDecision => ({ ...port, kind: 'external', owner: service, hostIP })),
+    );
+    const all = [...allocated, ...asked, ...ports];
+    // A Service with no such annotation asked for no pool, and would get an Event from each.
+    const chosePool = claims.listen !== undefined || claims.pools !== undefined || claims.selector.length > 0;
+    return {
+      claims,
+      service,
+      context,
+      open,
+      rule,
       reason,
-    }));
-  // All pools' requests would clash on a node without a pool.
-  if (pool !== undefined || listen === undefined) return asked;
-  for (const claim of asked) refusals.push({ claim, cause: 'no_pool' });
-  return [];
+      named,
+      allocated: compact(allocated),
+      asked: compact(asked),
+      external: compact(external),
+      oversized,
+      hidden: this.#hidden,
+      wantsForwarding: all.some(({ state }) => state === 'forwarded'),
+      refusals: compact(this.#refusals),
+      problems: compact([
+        ...serviceProblems(claims, context.pool, context.settings),
+        ...closedByPolicy(chosePool ? all : asked, context),
+        ...(oversized ? [tooManyExternalPorts(service)] : []),
+      ]),
+    };
+  }
+
+  #nodePorts(): Decision[] {
+    const { service, tiers, healthCheck, ranges } = this.#claims;
+    const { serve, protectedPorts } = this.#context.settings;
+    // kube-proxy would choose a backend of its own, and a Service with ranges needs one backend per client.
+    const choosesBackends = tiers !== undefined || healthCheck !== undefined || ranges.length > 0;
+    const forward = !this.#hidden && (choosesBackends || (serve === 'all' && !service.otherProxy));
+    return service.ports.flatMap((port) => {
+      if (port.nodePort === undefined) return [];
+      const decision = this.#limited(this.#open('nodePort', onePort(port.protocol, port.nodePort), port));
+      if (!forward || decision.state === 'closed') return decision;
+      if (!covers(protectedPorts, port.protocol, port.nodePort)) return this.#forwarded(decision, port);
+      this.#refusals.push({ claim: decision, cause: 'protected' });
+      return decision;
+    });
+  }
+
+  #asked(): (Forwarded | Closed)[] {
+    const { requests, ranges, listen } = this.#claims;
+    if (requests.length + ranges.length === 0) return [];
+    const asked = [
+      ...requests
+        .filter(({ port, to }) => port !== to.nodePort)
+        .map(({ port, to }) => this.#forwarded(this.#open('requested', onePort(to.protocol, port), to), to)),
+      ...withoutRepeats(ranges).map((range) => this.#forwarded(this.#open('range', range))),
+    ];
+    if (!this.#here.open) return asked.map((claim) => close(claim, this.#here.reason));
+    if (this.#hidden)
+      return asked.map((claim) => close(claim, `it is discarded, and the Node lacks ${EDGE_LABEL}=false`));
+    // All pools' requests would clash on a node without a pool.
+    if (this.#context.pool === undefined && listen !== undefined) {
+      for (const claim of asked) this.#refusals.push({ claim, cause: 'no_pool' });
+      return [];
+    }
+    return asked.flatMap((claim) => (claim.kind === 'range' ? this.#access.range(claim) : this.#access.port(claim)));
+  }
+
+  #external(port: ServicePort): Open | Closed {
+    return this.#limited(this.#open('external', onePort(port.protocol, port.port), port));
+  }
+
+  #limited(decision: Open): Open | Closed {
+    return this.#here.open ? this.#access.port(decision) : close(decision, this.#here.reason);
+  }
+
+  #open(kind: Claim['kind'], { protocol, first, last }: Ports, port?: ServicePort): Open {
+    const [owner, name] = [this.#claims.service, port?.name || undefined];
+    return { protocol, first, last, kind, owner, name, state: 'open', reason: this.#here.reason };
+  }
+
+  #forwarded(decision: Open, port?: ServicePort): Forwarded {
+    return { ...decision, state: 'forwarded', target: { kind: 'service', service: this.#claims.service, port } };
+  }
 }
 
-function forwarded(
-  kind: Claim['kind'],
-  { protocol, first, last }: Ports,
-  reason: string,
-  target: ServiceTarget,
-): Forwarded {
-  return { protocol, first, last, kind, owner: target.service, state: 'forwarded', reason, target };
+/** Each range without what earlier ones cover, so that repeating a range costs nothing. */
+function withoutRepeats(ranges: readonly Ports[]): Ports[] {
+  const seen = new PortMap<Ports>();
+  return ranges.flatMap((range) => {
+    const fresh = gapsIn(range, seen.overlapping(range)).map((gap) => ({ ...range, ...gap }));
+    for (const piece of fresh) seen.add(piece);
+    return fresh;
+  });
 }

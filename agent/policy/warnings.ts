@@ -1,13 +1,17 @@
-// The annotation problems that show only on a given node, or with given flags.
+// The problems that show only on a given node, or with given flags.
 
-import type { Closed, Decision } from '../model/decisions.ts';
+import type { Closed, Decision, DecisionLookup } from '../model/decisions.ts';
 import type { ObjectDiagnostic } from '../model/diagnostics.ts';
-import { ANNOTATIONS, describeOwner } from '../model/objects.ts';
+import { MAX_EXTERNAL_PORTS } from '../model/limits.ts';
+import { ANNOTATIONS, describeOwner, type Service } from '../model/objects.ts';
 import { contains, formatPorts, formatSpan, type Span } from '../model/ports.ts';
 import type { PolicySettings } from '../model/settings.ts';
+import { groupBy } from '../util/collections.ts';
+import { some } from '../util/text.ts';
 import { caseFlaw } from './annotations/listen.ts';
 import type { PodClaims, ServiceClaims } from './claims.ts';
 import { annotationProblem } from './claims.ts';
+import type { NodeContext } from './node-context.ts';
 
 export const KUBERNETES_NODE_PORTS: Span = { first: 30000, last: 32767 };
 
@@ -46,18 +50,53 @@ export function podProblems(
   return [...problems, annotationProblem(pod, ANNOTATIONS.publish, { severity: 'warning', cause, fix })];
 }
 
-export function udpReuse(closed: Closed, holder: Decision | undefined, pool: string | undefined): ObjectDiagnostic[] {
-  if (closed.protocol !== 'udp' || closed.kind !== 'nodePort' || holder?.kind !== 'requested') return [];
-  const { owner } = holder;
+export function closedByPolicy(decisions: readonly Decision[], { policy, pool }: NodeContext): ObjectDiagnostic[] {
+  const closed = decisions.filter((decision) => decision.state === 'closed' && decision.policies);
+  const object = closed[0]?.owner;
+  if (object === undefined) return [];
+  const ports = [...new Set(closed.map(formatPorts))];
+  const subject = `${some(ports)} ${ports.length > 1 ? 'are' : 'is'} closed`;
+  const fix = 'ask the owners of the policy for an entry, if it should be open';
   return [
-    {
-      code: 'annotation',
-      object: owner,
-      pool: pool ?? null,
-      subject: ANNOTATIONS.ports in owner.annotations ? ANNOTATIONS.ports : ANNOTATIONS.stunnerPorts,
-      severity: 'warning',
-      cause: `${formatPorts(closed)} is the NodePort of ${describeOwner(closed.owner)}, and though that is closed there, kube-proxy still clears the UDP flows on its number`,
-      fix: 'choose another port',
-    },
+    { severity: 'warning', code: 'closed_by_policy', object, subject, pool: pool ?? null, cause: policy.refusal, fix },
   ];
+}
+
+export function tooManyExternalPorts(object: Service): ObjectDiagnostic {
+  const cause = `its external IPs times its ports are more than ${MAX_EXTERNAL_PORTS}, too many to limit one by one, so all of them are closed`;
+  return { severity: 'error', code: 'limit', object, cause, fix: 'split the Service' };
+}
+
+/**
+ * Since Kubernetes 1.32, kube-proxy deletes each UDP flow to one of a Service's ports that does not end at that
+ * Service's backends. It does not know that the Service is closed here.
+ */
+export function clearedUdpFlows(
+  closed: readonly Closed[],
+  holderOf: DecisionLookup,
+  pool: string | undefined,
+): ObjectDiagnostic[] {
+  const reused = closed.flatMap((port) => {
+    const served = port.owner.kind === 'Service' && !port.owner.otherProxy;
+    const holder = port.protocol === 'udp' && served ? holderOf(port.protocol, port.first) : undefined;
+    return holder?.state === 'forwarded' && holder.owner !== port.owner ? { port, holder } : [];
+  });
+  return [...groupBy(reused, ({ holder }) => holder.owner).values()].map(([{ port, holder }, ...others]) => {
+    const what = port.kind === 'external' ? 'a port of the external IP' : 'the NodePort';
+    const more = others.length > 0 ? `, and on ${some(others.map(({ port }) => formatPorts(port)))}` : '';
+    return {
+      ...annotationProblem(holder.owner, annotationBehind(holder), {
+        severity: 'warning',
+        cause: `${formatPorts(port)} is ${what} of ${describeOwner(port.owner)}, and though that is closed there, kube-proxy still clears the UDP flows on its number${more}`,
+        fix: 'choose another port',
+      }),
+      pool: pool ?? null,
+    };
+  });
+}
+
+function annotationBehind({ kind, owner }: Decision): string {
+  if (kind === 'requested')
+    return ANNOTATIONS.ports in owner.annotations ? ANNOTATIONS.ports : ANNOTATIONS.stunnerPorts;
+  return kind === 'range' ? ANNOTATIONS.portRanges : kind === 'published' ? ANNOTATIONS.publish : kind;
 }

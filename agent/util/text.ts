@@ -32,3 +32,11 @@ export function some(names: readonly string[], shown = 3): string {
 export function compareText(a: string, b: string): number {
   return a === b ? 0 : a < b ? -1 : 1;
 }
+
+/** Drops matching characters from both ends. A regular expression anchored at the end would take quadratic time. */
+export function trimWhere(text: string, unwanted: RegExp): string {
+  let [start, end] = [0, text.length];
+  while (start < end && unwanted.test(text.charAt(start))) start++;
+  while (start < end && unwanted.test(text.charAt(end - 1))) end--;
+  return text.slice(start, end);
+}

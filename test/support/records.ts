@@ -64,10 +64,15 @@ export function podRecord(name, annotations = {}, fields = {}) {
   };
 }
 
+export function policyRecord(name, spec) {
+  return { kind: 'PortPolicy', namespace: '', name, uid: `${name}-uid`, spec };
+}
+
 export function decideFor(owners, { node = nodeIn('foo'), listeners = [], leases, ...settings } = {}) {
   const claims = {
     services: owners.filter(({ kind }) => kind === 'Service').map(serviceClaims),
     pods: owners.filter(({ kind }) => kind === 'Pod').map(podClaims),
+    policies: owners.filter(({ kind }) => kind === 'PortPolicy'),
   };
   return decide(claims, { node, settings: { ...SETTINGS, ...settings }, listeners, leases });
 }
@@ -77,8 +82,22 @@ export function portsOf({ decisions }) {
   return Object.fromEntries(decisions.map((one) => [formatPorts(one), `${one.state} ${describeOwner(one.owner)}`]));
 }
 
-export const RULES = { closed: 'release', guardRange: SETTINGS.guardRange, nodeportAddresses: 'primary', markBit: 12 };
-export const HOST = { listeners: [], sandboxes: [], ipvsAddresses: undefined };
+export const RULES = {
+  closed: 'release',
+  guardRange: SETTINGS.guardRange,
+  nodeportAddresses: 'primary',
+  protectedPorts: SETTINGS.protectedPorts,
+  markBit: 12,
+  labelBit: 100,
+};
+export const HOST = {
+  listeners: [],
+  addresses: [],
+  uplinkAddresses: [],
+  uplinks: [],
+  sandboxes: [],
+  ipvsAddresses: undefined,
+};
 const LIVE = { view: 'live', podsConfirmed: true, slicesConfirmed: true };
 
 /** The `Desired` for what a `ClusterStore` holds now. */

@@ -13,7 +13,9 @@ export async function probeFeatures(): Promise<Diagnostic | undefined> {
     closed: 'release',
     guardRange: 'off',
     nodeportAddresses: 'all',
+    protectedPorts: [],
     markBit: 0,
+    labelBit: 100,
   });
   const table = tableText(chains, () => []);
   const [nft, conntrack] = await Promise.allSettled([

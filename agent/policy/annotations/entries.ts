@@ -1,7 +1,9 @@
 // The forgiving list syntax that the port annotations share: JSON, YAML flow style or plain text.
-import type { Flaws } from './flaws.ts';
 
-export const MAX_ENTRIES = 1000;
+import { MAX_ITEMS } from '../../model/limits.ts';
+import { quote, trimWhere } from '../../util/text.ts';
+import type { Flaws, Parsed } from './flaws.ts';
+
 const MAX_NAMES_LISTED = 20;
 const WRAPPING = /[\s"'“”‘’{}[\]]/;
 
@@ -17,8 +19,8 @@ export function splitEntries(text: string, flaws: Flaws): ListItem[] {
   for (const part of text.split(/[,\n]/)) {
     const bare = unwrap(part);
     if (bare === '') continue;
-    if (entries.length === MAX_ENTRIES) {
-      flaws.error(`entries after the first ${MAX_ENTRIES} are ignored`, 'shorten the list');
+    if (entries.length === MAX_ITEMS) {
+      flaws.error(`entries after the first ${MAX_ITEMS} are ignored`, 'shorten the list');
       break;
     }
     entries.push({ text: part.trim(), bare });
@@ -26,13 +28,8 @@ export function splitEntries(text: string, flaws: Flaws): ListItem[] {
   return entries;
 }
 
-/** A loop, because a regular expression anchored at the end takes quadratic time. */
 export function unwrap(text: string): string {
-  let start = 0;
-  let end = text.length;
-  while (start < end && WRAPPING.test(text.charAt(start))) start++;
-  while (start < end && WRAPPING.test(text.charAt(end - 1))) end--;
-  return text.slice(start, end);
+  return trimWhere(text, WRAPPING);
 }
 
 /** Finds ports by name or, failing that, by number. A number can stand for a TCP and a UDP port at once. */
@@ -58,4 +55,27 @@ export class PortNames<T extends { readonly name: string }> {
   find(key: string): readonly T[] {
     return this.#byName.get(key) ?? this.#byNumber.get(key) ?? [];
   }
+}
+
+/** A list that limits something. One bad item voids it all, since leaving the item out could widen it. */
+export function parseStrictList<T>(
+  text: string,
+  parseItem: (bare: string) => T | undefined,
+  words: { readonly item: string; readonly consequence: string; readonly fix: string },
+  maxItems = MAX_ITEMS,
+): Parsed<readonly T[] | 'malformed'> {
+  const refuse = (cause: string): Parsed<'malformed'> => ({
+    value: 'malformed',
+    flaws: [{ severity: 'error', cause: `${cause}, so ${words.consequence}`, fix: words.fix }],
+  });
+  const items = text.split(/[,\n]/).map(unwrap).filter(Boolean);
+  if (items.length === 0) return refuse('the value is empty');
+  if (items.length > maxItems) return refuse(`it has more than ${maxItems} items`);
+  const value: T[] = [];
+  for (const item of items) {
+    const parsed = parseItem(item);
+    if (parsed === undefined) return refuse(`${quote(item)} is not ${words.item}`);
+    value.push(parsed);
+  }
+  return { value, flaws: [] };
 }

@@ -1,4 +1,4 @@
-import { quote } from '../../util/text.ts';
+import { quote, trimWhere } from '../../util/text.ts';
 import { type Flaw, Flaws, type Parsed } from './flaws.ts';
 
 /** Each pool that is mentioned, and `*`, with whether its first mention opens it. */
@@ -17,7 +17,7 @@ export function parseListen(text: string): Parsed<ListenRule> {
   const rule = new Map<string, boolean>();
   const flaws = new Flaws();
   for (const entry of text.split(',')) {
-    const token = entry.trim();
+    const token = trimAsGo(entry);
     if (token === '') continue;
     const open = !token.startsWith('-');
     const name = open ? token : token.slice(1);
@@ -46,13 +46,22 @@ export function caseFlaw(rule: ListenRule, pool: string): Flaw | undefined {
   return undefined;
 }
 
+/** Go's white space has U+0085, and not U+FEFF. JavaScript's is the other way round. */
+function trimAsGo(text: string): string {
+  return trimWhere(text, /\p{White_Space}/u);
+}
+
 function explainBadName(token: string, text: string): [cause: string, fix: string] {
   if (text.slice(0, 64).trimStart().startsWith('[')) return ['the value is a JSON list', 'write it as "foo, bar"'];
   const entry = quote(token);
   if (/[，、]/.test(token)) return [`${entry} has a full-width comma`, 'use an ASCII comma'];
   if (/^-\s/.test(token)) return [`${entry} has a space after the minus, so it closes nothing`, 'remove the space'];
   if (/[\s;|]/.test(token)) return [`the names in ${entry} are not separated by a comma`, 'write "foo, bar"'];
-  if (token.includes('*')) return [`${entry} matches no pool, since "*" is not a pattern`, 'name each pool'];
+  if (token.includes('*'))
+    return [
+      `${entry} matches no pool, since "*" is not a pattern`,
+      'name each pool, or use poolport.dev/pools, which takes patterns',
+    ];
   return [`${entry} cannot be a pool's name`, 'use letters, digits, "-", "_" and ".", without quotes'];
 }
 

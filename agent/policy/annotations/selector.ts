@@ -3,7 +3,7 @@
 import { quote } from '../../util/text.ts';
 import type { Parsed } from './flaws.ts';
 
-type Requirement = { readonly key: string } & (
+export type Requirement = { readonly key: string } & (
   | { readonly operator: 'exists' | 'absent' }
   | { readonly operator: 'in' | 'notin'; readonly values: readonly string[] }
   | { readonly operator: '>' | '<'; readonly bound: bigint }
@@ -107,7 +107,7 @@ function parseRequirement(tokens: readonly string[]): Requirement | string {
   }
 }
 
-function isLabelKey(key: string): boolean {
+export function isLabelKey(key: string): boolean {
   const slash = key.indexOf('/');
   if (!NAME.test(key.slice(slash + 1))) return false;
   if (slash < 0) return true;
@@ -120,6 +120,6 @@ function isLabelKey(key: string): boolean {
   );
 }
 
-function isLabelValue(value: string): boolean {
+export function isLabelValue(value: string): boolean {
   return value === '' || NAME.test(value);
 }

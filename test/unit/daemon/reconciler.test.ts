@@ -83,3 +83,24 @@ test('Enforced is plain data', async () => {
   expect(enforced.backends.size).toBe(1);
   expect(structuredClone(enforced)).toStrictEqual(enforced);
 });
+
+test("after a reboot, slices from an offline yurthub's cache confirm no address", async () => {
+  const read = new Set(['services', 'endpointslices']);
+  const loop = startLoop(nodeIn('foo'), {
+    source: { complete: false, failing: true, hasRead: (resource) => read.has(resource) },
+    snapshot: { loaded: { state: {} }, addressesPredateBoot: true },
+  });
+  const endpoints = [{ address: '10.244.1.7', condition: 'ready' }];
+  const ports = [{ name: 'http', protocol: 'tcp', port: 8080 }];
+  loop.store.services.set('default/web', serviceRecord('web', { [ANNOTATIONS.ports]: 'http=80' }));
+  loop.store.slices.set('default/web', { service: 'default/web', family: 4, ports, endpoints });
+  const backends = () => [...loop.published.at(-1).backends.get('default/web').targets.values()][0].outside;
+
+  await loop.clock.advance(0);
+  expect(backends()).toEqual([]);
+
+  read.add('node');
+  loop.wakeup.notify();
+  await loop.clock.advance(0);
+  expect(backends()).toEqual([{ address: '10.244.1.7' }]);
+});

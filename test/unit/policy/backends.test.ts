@@ -2,6 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { AddressBook } from '../../../agent/policy/address-book.ts';
 import { resolveBackends } from '../../../agent/policy/backends.ts';
 import { serviceClaims } from '../../../agent/policy/claims.ts';
+import { Topology } from '../../../agent/policy/topology.ts';
 import { nodeIn, serviceRecord } from '../../support/records.ts';
 
 const at = (host, node, fields) => ({ address: `10.0.0.${host}`, node, condition: 'ready', ...fields });
@@ -11,8 +12,16 @@ function choose(endpoints, { scope = 'cluster', localTraffic = false, sandboxes 
   const service = serviceRecord('web', {}, { localTraffic });
   const slice = { family: 4, ports: [{ name: 'http', protocol: 'tcp', port: 8080 }], endpoints };
   const node = nodeIn('foo', { 'topology.kubernetes.io/zone': 'east' });
-  const around = { node, poolNodes: new Set(['near']), addresses: new AddressBook(sandboxes, stale) };
-  const { targets } = resolveBackends({ ...serviceClaims(service), scope }, [slice, slice], around);
+  const around = new Topology(
+    { node, poolNodes: { pool: 'foo', names: ['near'] } },
+    'foo',
+    new AddressBook(sandboxes, stale),
+  );
+  const { targets } = resolveBackends(
+    { ...serviceClaims(service), tiers: scope === 'cluster' ? undefined : [{ kind: scope }] },
+    [slice, slice],
+    around,
+  );
   const [{ outside, inside, otherwise }] = targets.values();
   const hosts = (list) => list?.map(({ address }) => Number(address.split('.')[3]));
   return { outside: hosts(outside), inside: hosts(inside), otherwise };

@@ -1,0 +1,99 @@
+// The fields of a PortPolicy. Each message is the fix.
+// An unknown key or an empty value is an error, since leaving the field out would allow more.
+import * as v from 'valibot';
+import { parseNetwork } from '../../model/addresses.ts';
+import { MAX_ITEMS } from '../../model/limits.ts';
+import { PATTERN, parsePatterns } from '../../model/patterns.ts';
+import { type Ports, PROTOCOLS, parseProtocol, parseSpan } from '../../model/ports.ts';
+import { isLabelKey, isLabelValue, type Requirement } from '../annotations/selector.ts';
+
+const INTERFACE = /^([\w.@+-]{1,15}|[\w.@+-]{0,14}\*)$/;
+const PORT_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+
+function listOf<Item extends v.GenericSchema>(item: Item) {
+  const short = (list: unknown): boolean => Array.isArray(list) && list.length <= MAX_ITEMS;
+  return v.pipe(v.custom<unknown[]>(short, `write a list of at most ${MAX_ITEMS} items`), v.array(item));
+}
+
+function fields<Entries extends v.ObjectEntries>(entries: Entries) {
+  const fix = `use only these fields: ${Object.keys(entries).join(', ')}`;
+  return v.pipe(
+    v.custom<object>((value) => !Array.isArray(value), fix),
+    v.strictObject(entries, fix),
+  );
+}
+
+function parsedBy<T>(parse: (text: string) => T | undefined, fix: string): v.GenericSchema<unknown, T> {
+  return v.pipe(
+    v.union([v.string(), v.number()], fix),
+    v.rawTransform(({ dataset, addIssue, NEVER }) => {
+      const parsed = parse(`${dataset.value}`);
+      if (parsed === undefined) addIssue({ message: fix });
+      return parsed ?? NEVER;
+    }),
+  );
+}
+
+function textThat(holds: (text: string) => boolean, fix: string): v.GenericSchema<unknown, string> {
+  return parsedBy((text) => (holds(text) ? text : undefined), fix);
+}
+
+/** A name, or the ports that a number stands for. */
+function parsePortItem(text: string): string | Ports[] | undefined {
+  const [, numbers, suffix] = /^(\d+(?:-\d+)?)(?:\/(.*))?$/.exec(text) ?? [];
+  if (numbers === undefined) return PORT_NAME.test(text) ? text : undefined;
+  const span = parseSpan(numbers);
+  const protocols = PROTOCOLS.filter((protocol) => suffix === undefined || parseProtocol(suffix) === protocol);
+  return span && protocols.length > 0 ? protocols.map((protocol) => ({ protocol, ...span })) : undefined;
+}
+
+const PatternList = v.pipe(
+  listOf(textThat((text) => PATTERN.test(text), 'write one name or pattern, such as store-* or -store-0001')),
+  v.transform((list) => parsePatterns(list)),
+);
+
+export const EntrySchema = fields({
+  namespaces: v.optional(PatternList),
+  names: v.optional(PatternList),
+  ports: v.optional(
+    listOf(parsedBy(parsePortItem, "write a port's name, or numbers such as 1883, 53/udp or 100-200/tcp")),
+  ),
+  from: v.optional(listOf(parsedBy(parseNetwork, 'write an address or a CIDR, such as 10.20.0.0/16'))),
+  interfaces: v.optional(listOf(textThat((text) => INTERFACE.test(text), "write a link's name, such as eth0 or lan*"))),
+});
+
+const LabelKey = v.pipe(v.string('write a label key'), v.check(isLabelKey, 'write a label key'));
+const LabelValue = textThat(isLabelValue, 'write a label value, in quotes');
+const OPERATORS = { In: 'in', NotIn: 'notin', Exists: 'exists', DoesNotExist: 'absent' } as const;
+
+const Expression = v.pipe(
+  fields({
+    key: LabelKey,
+    operator: v.picklist(['In', 'NotIn', 'Exists', 'DoesNotExist'], 'write In, NotIn, Exists or DoesNotExist'),
+    values: v.optional(listOf(LabelValue), []),
+  }),
+  v.check(({ operator, values }) => operator.endsWith('In') === values.length > 0, 'give values to In and NotIn only'),
+  v.transform(({ key, operator, values }): Requirement => ({ key, operator: OPERATORS[operator], values })),
+);
+
+export const NodeSelectorSchema = v.optional(
+  v.pipe(
+    fields({
+      matchLabels: v.optional(v.record(LabelKey, LabelValue, 'write "key: value" pairs'), {}),
+      matchExpressions: v.optional(listOf(Expression), []),
+    }),
+    v.transform(({ matchLabels, matchExpressions }): Requirement[] => [
+      ...Object.entries(matchLabels).map(([key, value]): Requirement => ({ key, operator: 'in', values: [value] })),
+      ...matchExpressions,
+    ]),
+  ),
+);
+
+export const PoolsSchema = v.optional(PatternList);
+
+/** Its parts are read one by one, so that a bad one spoils no more than it must. */
+export const SpecSchema = fields({
+  pools: v.optional(v.unknown()),
+  nodeSelector: v.optional(v.unknown()),
+  allow: v.nullish(listOf(v.unknown()), []),
+});
