@@ -157,7 +157,7 @@ function slimEndpoint(endpoint: V1Endpoint, namespace: string, nodeName: string)
   };
 }
 
-function annotated(
+export function annotated(
   metadata: V1ObjectMeta | undefined,
 ): Named & Pick<Service, 'uid' | 'created' | 'annotations' | 'strayAnnotations'> {
   const annotations: Record<string, string> = {};

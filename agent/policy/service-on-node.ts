@@ -14,7 +14,7 @@ import type { NodeContext } from './node-context.ts';
 import { Access, close } from './port-policy/access.ts';
 import { closedByPolicy, serviceProblems, tooManyExternalPorts } from './warnings.ts';
 
-const EDGE_LABEL = 'openyurt.io/is-edge-worker';
+export const EDGE_LABEL = 'openyurt.io/is-edge-worker';
 
 export interface ServiceOnNode extends Listening {
   readonly claims: ServiceClaims;
