@@ -4,7 +4,7 @@ import type { Source } from '../cluster/source.ts';
 import type { ClusterStore } from '../cluster/store.ts';
 import { type Dataplane, SyncError } from '../dataplane/dataplane.ts';
 import type { HostWatcher } from '../host/watcher.ts';
-import type { Desired, Enforced, Origin } from '../model/enforced.ts';
+import type { Desired, Enforced, Origin, Sync } from '../model/enforced.ts';
 import type { Records } from '../model/objects.ts';
 import type { Mode, RuleSettings, Settings } from '../model/settings.ts';
 import { demandsOf } from '../policy/demands.ts';
@@ -146,10 +146,13 @@ export class Reconciler {
     });
     const { guard: guarded, policies } = desired.outcome;
     const guard = mode !== 'enforce' || !guarded ? 'off' : source.refused && policies.length === 0 ? 'lapse' : 'hold';
-    const sync = await dataplane.sync({ desired, guard }).catch((error) => {
+    const sync: Sync | 'deferred' | undefined = await dataplane.sync({ desired, guard }).catch((error) => {
       for (const subscriber of subscribers) subscriber.failing?.(desired);
       throw error;
     });
+
+    // Nothing was written, and the dataplane wakes the loop when it can go on.
+    if (typeof sync === 'string') return;
 
     const previous = this.#enforced;
     this.#enforced = desired;
