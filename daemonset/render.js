@@ -8,7 +8,12 @@ const path = (relative) => fileURLToPath(new URL(relative, import.meta.url));
 const header = (source) => `# Written by \`npm run manifest\` from ${source}. Do not edit.\n`;
 
 // Helm sorts kinds that it does not know last, which would grant a right before the policy that confines it.
-const FIRST = ['Namespace', 'ValidatingAdmissionPolicy', 'ValidatingAdmissionPolicyBinding'];
+const FIRST = [
+  'Namespace',
+  'CustomResourceDefinition',
+  'ValidatingAdmissionPolicy',
+  'ValidatingAdmissionPolicyBinding',
+];
 
 /** The chart as one manifest for `kubectl apply`. */
 export function renderChart(...helmArguments) {

@@ -1,11 +1,20 @@
 image:
-  # No image is published: build your own and name it here (docs/install.md).
+  # A released chart names its own image. With a checkout, build one and name it here (docs/install.md).
   repository: poolport
   # Empty means the chart's appVersion.
   tag: ""
   # Anything but IfNotPresent or Never keeps an offline node from restarting its agent.
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+
+# Runs another image in some pools only, as a second DaemonSet.
+canary:
+  # Pool names, not patterns.
+  pools: []
+  image:
+    # Empty means image.repository.
+    repository: ""
+    tag: ""
 
 # enforce, observe or off. The Node label poolport.dev/mode overrides it.
 mode: enforce
@@ -26,9 +35,15 @@ protectedPorts: []
 # Empty means the kubernetes Service, which needs kube-proxy.
 apiServer: ""
 logLevel: info
-# Serves /metrics, /healthz and /readyz on the node's addresses.
+# Where /metrics, /healthz and /readyz are served. The probes follow. Empty means every address of the node, and
+# "node" its primary one. 127.0.0.1 keeps them off the network, and so from Prometheus too. HOST:PORT overrides httpPort.
+httpAddress: ""
 httpPort: 9744
-# Any other flag, as its POOLPORT_* variable.
+# How long a silent link can go unnoticed, such as 2m. Empty means the agent's default.
+watchTimeout: ""
+# How long the guard outlives the agent, on a node that no policy selects. Empty means the agent's default.
+guardTimeout: ""
+# Any flag, as its POOLPORT_* variable, or another variable such as HTTPS_PROXY. It overrides the values above.
 extraEnv: []
 
 hostPorts:
@@ -40,6 +55,10 @@ publish:
   # the right to do so, and the admission policy that confines it, come and go together.
   enabled: true
   range: 63000-65535
+
+reports:
+  # Each agent writes its node's PortReport, which `poolport fleet` and `poolport wait` read.
+  enabled: true
 
 hostPortPolicy:
   # Deny annotations that take host ports where Pod Security would deny a hostPort.
@@ -68,6 +87,8 @@ nodeSelector:
 tolerations:
   - operator: Exists
 affinity: {}
+# For example apps.openyurt.io/update-strategy (docs/openyurt.md).
+daemonSetAnnotations: {}
 podAnnotations: {}
 podLabels: {}
 

@@ -1,34 +1,58 @@
 /** Installing the chart and the manifest on a real API server. */
+import { cpSync } from 'node:fs';
+import { join } from 'node:path';
 import { execa } from 'execa';
-import { expect, test } from 'vitest';
+import { afterEach, expect, test } from 'vitest';
 import { Sandbox, useSandbox } from '../support/index.ts';
 
 const { cluster, dir } = await useSandbox(Sandbox.withControlPlane({ install: false }));
 const run = (program, ...args) => execa(program, args, { env: { KUBECONFIG: cluster.kubeconfig, HOME: dir } });
+const OURS = ['--all-namespaces', '--selector=app.kubernetes.io/name=poolport'];
+const RELEASE = ['poolport', 'daemonset/chart', '--namespace=elsewhere'];
+const POLICY = { apiVersion: 'poolport.dev/v1alpha1', kind: 'PortPolicy', metadata: { name: 'plants' }, spec: {} };
 
-const installed = async () => {
-  const kinds = 'daemonsets,clusterroles,validatingadmissionpolicies';
-  const { stdout } = await run('kubectl', 'get', kinds, '-A', '-l', 'app.kubernetes.io/name=poolport', '-o', 'name');
-  return stdout.split('\n').filter(Boolean);
-};
+async function installed() {
+  const kinds = 'daemonsets,clusterroles,validatingadmissionpolicies,customresourcedefinitions';
+  return (await run('kubectl', 'get', kinds, ...OURS, '--output=name')).stdout.split('\n').filter(Boolean);
+}
+
+const DEFINITIONS = ['customresourcedefinition.apiextensions.k8s.io/portpolicies.poolport.dev'];
 const EVERYTHING = [
   'daemonset.apps/poolport',
   'clusterrole.rbac.authorization.k8s.io/poolport',
   'clusterrole.rbac.authorization.k8s.io/poolport-publish',
   'validatingadmissionpolicy.admissionregistration.k8s.io/poolport-host-ports',
   'validatingadmissionpolicy.admissionregistration.k8s.io/poolport-publish',
+  ...DEFINITIONS,
 ];
 
-test('helm installs it, takes the write right away with publishing, and uninstalls it', async () => {
-  const release = ['poolport', 'daemonset/chart', '--namespace=elsewhere'];
-  await run('helm', 'install', ...release, '--create-namespace');
-  expect(await installed()).toEqual(EVERYTHING);
+afterEach(() => run('kubectl', 'delete', 'customresourcedefinitions', ...OURS));
 
-  await run('helm', 'upgrade', ...release, '--set=publish.enabled=false');
+test('helm installs it, takes the write right away with publishing, and uninstalls all but the policies', async () => {
+  await run('helm', 'install', ...RELEASE, '--create-namespace');
+  expect(await installed()).toEqual(EVERYTHING);
+  await expect.poll(() => cluster.api.send('POST', '/apis/poolport.dev/v1alpha1/portpolicies', POLICY)).toBeDefined();
+
+  await run('helm', 'upgrade', ...RELEASE, '--set=publish.enabled=false');
   expect(await installed()).toEqual(EVERYTHING.filter((name) => !name.endsWith('publish')));
 
   await run('helm', 'uninstall', 'poolport', '--namespace=elsewhere');
-  expect(await installed()).toEqual([]);
+  expect(await installed()).toEqual(DEFINITIONS);
+
+  await run('helm', 'install', ...RELEASE);
+  expect((await run('kubectl', 'get', 'portpolicies', '--output=name')).stdout).toBe('portpolicy.poolport.dev/plants');
+  await run('helm', 'uninstall', 'poolport', '--namespace=elsewhere');
+});
+
+test('helm upgrade adds the definitions to a release that had none', async () => {
+  const older = join(dir, 'older-chart');
+  cpSync('daemonset/chart', older, { recursive: true, filter: (path) => !path.endsWith('-crd.yaml') });
+  await run('helm', 'install', 'poolport', older, '--namespace=elsewhere', '--create-namespace');
+  expect(await installed()).toEqual(EVERYTHING.filter((name) => !DEFINITIONS.includes(name)));
+
+  await run('helm', 'upgrade', ...RELEASE, '--reset-then-reuse-values');
+  expect(await installed()).toEqual(EVERYTHING);
+  await run('helm', 'uninstall', 'poolport', '--namespace=elsewhere');
 });
 
 test('kubectl apply -f installs it without a warning, and -k then finds nothing to add', async () => {
@@ -41,5 +65,5 @@ test('kubectl apply -f installs it without a warning, and -k then finds nothing 
   expect(stdout).not.toContain('created');
 
   await run('kubectl', 'delete', '-f', 'daemonset/poolport.yaml', '--wait=false');
-  expect(await installed()).toEqual([]);
+  await expect.poll(installed).toEqual([]);
 });

@@ -5,7 +5,8 @@ import { derivedFiles, renderChart } from '../../daemonset/render.js';
 
 const render = (...settings) =>
   parseAllDocuments(renderChart(...settings.map((setting) => `--set=${setting}`))).map((document) => document.toJS());
-const podOf = (objects) => objects.find(({ kind }) => kind === 'DaemonSet').spec.template.spec;
+const daemonSetsOf = (objects) => objects.filter(({ kind }) => kind === 'DaemonSet');
+const podOf = (objects) => daemonSetsOf(objects)[0].spec.template.spec;
 const settingsOf = (objects) =>
   Object.fromEntries(podOf(objects).containers[0].env.map(({ name, value }) => [name, value]));
 const rightsOf = (objects) =>
@@ -25,13 +26,14 @@ test('the chart and the package have one version', () => {
 });
 
 describe('rights', () => {
-  test('by default the agent reads four kinds, reports Events and patches pods', () => {
+  test('by default the agent reads five kinds, reports Events and patches pods', () => {
     expect(rightsOf(render())).toEqual([
       'endpointslices: list watch',
       'events: create get patch',
       'nodes: list watch',
       'pods: list watch',
       'pods: patch',
+      'portpolicies: list watch',
       'services: list watch',
     ]);
   });
@@ -83,6 +85,38 @@ describe('values', () => {
   });
 
   test.each([
+    ['127.0.0.1', '127.0.0.1:9744', '127.0.0.1'],
+    ['127.0.0.1:9800', '127.0.0.1:9800', '127.0.0.1'],
+    ['::1', '[::1]:9744', '::1'],
+    ['[::1]:9800', '[::1]:9800', '::1'],
+    [':9800', ':9800', undefined],
+    ['node', '[$(NODE_IP)]:9744', undefined],
+  ])('the probes follow httpAddress=%s', (value, address, host) => {
+    const objects = render(`httpAddress=${value}`);
+    const [{ ports, readinessProbe, livenessProbe }] = podOf(objects).containers;
+    expect(settingsOf(objects).POOLPORT_HTTP_ADDRESS).toBe(address);
+    expect(ports).toEqual([{ name: 'http', containerPort: Number(address.slice(-4)) }]);
+    expect([readinessProbe.httpGet.host, livenessProbe.httpGet.host]).toEqual([host, host]);
+  });
+
+  test('the time-outs and the annotations of the DaemonSet are passed on', () => {
+    const objects = render('watchTimeout=2m', 'guardTimeout=1h', 'daemonSetAnnotations.strategy=OTA');
+    expect(settingsOf(objects)).toMatchObject({ POOLPORT_WATCH_TIMEOUT: '2m', POOLPORT_GUARD_TIMEOUT: '1h' });
+    expect(daemonSetsOf(objects)[0].metadata.annotations).toEqual({ strategy: 'OTA' });
+  });
+
+  test('extraEnv replaces a setting, and the probes follow that too', () => {
+    const extra = (index, name, value) => `extraEnv[${index}].name=${name},extraEnv[${index}].value=${value}`;
+    const objects = render(extra(0, 'POOLPORT_CLOSED', 'drop'), extra(1, 'POOLPORT_HTTP_ADDRESS', '127.0.0.1:9800'));
+    const [{ env, ports, readinessProbe }] = podOf(objects).containers;
+    expect(env.filter(({ name }) => name === 'POOLPORT_CLOSED')).toEqual([{ name: 'POOLPORT_CLOSED', value: 'drop' }]);
+    expect([readinessProbe.httpGet.host, ports[0].containerPort]).toEqual(['127.0.0.1', 9800]);
+  });
+
+  test.each([
+    ['canary.pools={store-*}', 'pools'],
+    ['httpAddress=eth0', 'httpAddress'],
+    ['watchTimeout=20', 'watchTimeout'],
     ['mode=enforced', 'mode'],
     ['guardRange=30000', 'guardRange'],
     ['publish.enable=false', 'enable'],
@@ -91,5 +125,40 @@ describe('values', () => {
     ['updateStrategy.rollingUpdate.maxSurge=1', 'maxSurge'],
   ])('%s is refused by name', (setting, name) => {
     expect(() => render(setting)).toThrow(new RegExp(`specifications of the schema[^]*${name}`));
+  });
+});
+
+describe('a canary', () => {
+  const CANARY = ['canary.pools={hangzhou,beijing}', 'canary.image.tag=next', 'image.tag=stable'];
+  const pools = (operator) => ({ key: 'apps.openyurt.io/nodepool', operator, values: ['hangzhou', 'beijing'] });
+  const placesOf = (objects) =>
+    daemonSetsOf(objects).map(({ spec: { template } }) => [
+      template.spec.containers[0].image,
+      template.spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms.map(
+        ({ matchExpressions }) => matchExpressions,
+      ),
+    ]);
+
+  test('takes its pools from the other DaemonSet', () => {
+    expect(placesOf(render(...CANARY))).toEqual([
+      ['poolport:stable', [[pools('NotIn')]]],
+      ['poolport:next', [[pools('In')]]],
+    ]);
+  });
+
+  test('keeps to the affinity that the user gave', () => {
+    const terms = 'affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms';
+    const own = ['a', 'b'].map((key) => ({ key, operator: 'Exists' }));
+    const settings = own.flatMap((expression, index) =>
+      Object.entries(expression).map(([field, value]) => `${terms}[${index}].matchExpressions[0].${field}=${value}`),
+    );
+    expect(placesOf(render(...CANARY, ...settings))).toEqual([
+      ['poolport:stable', own.map((expression) => [expression, pools('NotIn')])],
+      ['poolport:next', own.map((expression) => [expression, pools('In')])],
+    ]);
+  });
+
+  test('needs an image', () => {
+    expect(() => render('canary.pools={hangzhou}')).toThrow('canary.pools needs canary.image.tag');
   });
 });

@@ -23,7 +23,46 @@ POOLPORT_NODEPORT_ADDRESSES: {{ .Values.nodeportAddresses | quote }}
 POOLPORT_PROTECTED_PORTS: {{ join "," .Values.protectedPorts | quote }}
 POOLPORT_API_SERVER: {{ .Values.apiServer | quote }}
 POOLPORT_LOG_LEVEL: {{ .Values.logLevel | quote }}
-POOLPORT_HTTP_ADDRESS: ":{{ .Values.httpPort }}"
+POOLPORT_HTTP_ADDRESS: {{ include "poolport.httpAddress" . | quote }}
+POOLPORT_WATCH_TIMEOUT: {{ .Values.watchTimeout | quote }}
+POOLPORT_GUARD_TIMEOUT: {{ .Values.guardTimeout | quote }}
+POOLPORT_REPORT: {{ ternary "on" "off" (dig "reports" "enabled" false .Values.AsMap) | quote }}
 POOLPORT_HOST_PORTS: {{ ternary "on" "off" .Values.hostPorts.enabled | quote }}
 POOLPORT_PUBLISH_RANGE: {{ ternary .Values.publish.range "off" .Values.publish.enabled | quote }}
+{{- end }}
+
+{{/* HOST:PORT. The brackets around the node's address suit both families. */}}
+{{- define "poolport.httpAddress" -}}
+{{- $address := regexReplaceAll `^node\b` (.Values.httpAddress | default "") "[$$(NODE_IP)]" }}
+{{- if regexMatch `^[^\[]*:.*:` $address }}[{{ $address }}]:{{ .Values.httpPort }}
+{{- else if regexMatch `:[0-9]+$` $address }}{{ $address }}
+{{- else }}{{ $address }}:{{ .Values.httpPort }}
+{{- end }}
+{{- end }}
+
+{{/* Takes the root and a variable's name. Gives the value that the agent gets, after extraEnv. */}}
+{{- define "poolport.setting" -}}
+{{- $root := first . }}
+{{- $value := get (include "poolport.settings" $root | fromYaml) (last .) }}
+{{- range $root.Values.extraEnv }}
+{{- if and (eq .name (last $)) .value }}{{ $value = .value }}{{ end }}
+{{- end }}
+{{- $value }}
+{{- end }}
+
+{{/* Takes the root and In or NotIn. Gives the user's affinity, narrowed to the canary's pools or to the others. */}}
+{{- define "poolport.affinity" -}}
+{{- $root := first . }}
+{{- $affinity := deepCopy ($root.Values.affinity | default dict) }}
+{{- with ($root.Values.canary).pools }}
+{{- $label := include "poolport.setting" (list $root "POOLPORT_POOL_LABEL") }}
+{{- $inPools := dict "key" $label "operator" (last $) "values" . }}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" }}
+{{- $terms := dig "nodeAffinity" $required "nodeSelectorTerms" (list dict) $affinity }}
+{{- range $terms }}
+{{- $_ := set . "matchExpressions" (append (.matchExpressions | default list) $inPools) }}
+{{- end }}
+{{- $affinity = merge $affinity (dict "nodeAffinity" (dict $required (dict "nodeSelectorTerms" $terms))) }}
+{{- end }}
+{{- with $affinity }}{{ toYaml . }}{{ end }}
 {{- end }}

@@ -19,7 +19,10 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
-  # Nodes with the same finding share one Event, which takes get and patch.
+  - apiGroups: [poolport.dev]
+    resources: [portpolicies]
+    verbs: [list, watch]
+  # Nodes with the same problem share one Event, which takes get and patch.
   - apiGroups: [""]
     resources: [events]
     verbs: [create, get, patch]
