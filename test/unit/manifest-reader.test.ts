@@ -22,15 +22,17 @@ spec:
     - port: 80
       nodePort: 30080
 `;
+const POLICY = 'apiVersion: poolport.dev/v1alpha1\nkind: PortPolicy\nmetadata: {name: plants}\nspec:\n';
 const web = parse(WEB);
 const JSON_WEB = JSON.stringify(web, null, 2);
 
-function read(content) {
+function read(content, warn) {
   const found = [];
   readManifest(
     'site.yaml',
     Buffer.from(content),
     handleKinds((name, object) => found.push(KINDS[name].slim(object, 'edge'))),
+    warn,
   );
   return found;
 }
@@ -58,6 +60,17 @@ describe('what people really save', () => {
     ['big-endian UTF-16', utf16(`\ufeff${JSON_WEB}`).swap16()],
     ['a Latin-1 comment', Buffer.from(`# Zürich\n${WEB}`, 'latin1')],
     ['unrelated kinds, however wrong', `kind: Deployment\nspec: 7\n---\n${WEB}`],
+    ['a version directive', `%YAML 1.1\n---\n${WEB}`],
+    ['a comment after JSON', `${JSON_WEB} # saved by hand\n`],
+    [
+      'a wrong pod that takes no port',
+      `kind: Pod\nmetadata: {labels: {v: 1}}\nspec: {hostNetwork: false}\n---\n${WEB}`,
+    ],
+    [
+      'a wrong ClusterIP Service',
+      `kind: Service\nspec: {ports: [{port: http}]}\nstatus: {loadBalancer: {}}\n---\n${WEB}`,
+    ],
+    ["another product's PortPolicy", `apiVersion: fabric.example.com/v1\nkind: PortPolicy\n---\n${WEB}`],
     ["Knative's Service", `apiVersion: serving.knative.dev/v1\nkind: Service\nspec: 7\n---\n${WEB}`],
   ])('%s', (_, content) => {
     expect(read(content)).toMatchObject([
@@ -81,6 +94,33 @@ metadata: {name: edge, labels: {pool: e1, opens: 2025-01-31, at: 22:30}}`);
     expect(pod).toMatchObject({ uid: '', hostNetwork: true, created: '2025-01-31T12:00:00.000Z' });
     expect(pod.ports).toMatchObject([{ containerPort: 64 }]);
     expect(node.labels).toEqual({ pool: 'e1', opens: '2025-01-31', at: '22:30' });
+  });
+});
+
+describe('what kubectl takes', () => {
+  const warningsOf = (content) => {
+    const warnings = [];
+    expect(read(content, (warning) => warnings.push(warning)).at(-1)).toMatchObject({ name: 'web' });
+    return warnings.map(({ code, subject, cause }) => `${code} ${subject} ${cause}`);
+  };
+  const DEPLOYMENT = 'apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: db}\n';
+
+  test.each([
+    ['a Deployment', `${DEPLOYMENT}apiVersion: apps/v1\n---\n${WEB}`, 4],
+    ['a Service', `${DEPLOYMENT}---\n${WEB}apiVersion: v1\n`, 16],
+    ['a Deployment with no separator after it', DEPLOYMENT + WEB, 4],
+  ])('a repeated key in %s gets a warning', (_, content, line) => {
+    expect(warningsOf(content)).toEqual([`repeated_key site.yaml:${line} "apiVersion" appears twice in one document`]);
+  });
+
+  test('an object that takes no port may use YAML that only kubectl reads', () => {
+    expect(warningsOf(`---\n${DEPLOYMENT}spec:\n  args: [\n"a"]\n---\n${WEB}`)).toEqual([
+      expect.stringMatching(/^skipped_object site.yaml:7 an object that takes no port is skipped: invalid YAML/),
+    ]);
+  });
+
+  test('a name that the API server will complete', () => {
+    expect(read(WEB.replace('name: web', 'generateName: web-'))).toMatchObject([{ name: 'web-*' }]);
   });
 });
 
@@ -115,6 +155,21 @@ describe('a broken file gets its line, cause and fix', () => {
     [WEB + WEB, ':12: "apiVersion" appears twice in one document; put a line with "---" between objects'],
     [WEB.replace('  name', '\tname'), ':4: a tab indents this line'],
     [WEB.replace('name: web', 'name: {{ .Release.Name }}-web'), ':4: this is a template'],
+    [WEB.replace('hangzhou', '- beijing, hangzhou'), ':6: a bare - starts a list; put the value in quotes'],
+    [`${POLICY}  pools: [a, *]`, ':5: a bare * starts an alias; put the value in quotes'],
+    [
+      `${POLICY}  pools:\n    - *-lab`,
+      ':6: the alias "*-lab" follows no finished anchor; if it is a pattern, put it in quotes',
+    ],
+    [POLICY.replace('PortPolicy', 'PortPolicies'), ':2: kind is "PortPolicies"; write PortPolicy'],
+    [POLICY.replace('.dev', '.io'), ':1: apiVersion is "poolport.io/v1alpha1"; write poolport.dev/v1alpha1'],
+    [POLICY.replace('poolport', 'polport'), ':1: apiVersion is "polport.dev/v1alpha1"'],
+    ['kind: Pod\nmetadata: {name: a}\nspec: {containers: [{ports: [{hostport: 80}]}]}', ':3: in Pod "a"'],
+    [`kind: Secret\n--\n${WEB}`, ':2: invalid YAML'],
+    [WEB.replace('  name: web\n', ''), ':3: in this Service, metadata.name is missing; add it'],
+    [`${JSON_WEB}\n\nDone.\n`, ':21: text follows the end of the JSON'],
+    [`${JSON_WEB} # saved\nWarning: deprecated\n`, ':20: text follows the end of the JSON'],
+    [`${JSON_WEB}\n${JSON_WEB}\n}`, ':39: text follows the end of the JSON'],
     [JSON_WEB.slice(0, 140), ':7: invalid YAML or JSON'],
     [slice, ':5: in EndpointSlice "a", endpoints[0].addresses[0] is "fd00::1"; write an IPv4 address'],
     ['NAME   TYPE\nweb    NodePort\n', ':1: this is not a Kubernetes object'],

@@ -7,10 +7,14 @@ const SYSTEM_ERRORS: Readonly<Record<string, string>> = {
 
 /** What is wrong with a file's content. The reader adds the file's name. */
 export class Malformed extends Error {
+  override readonly cause: string;
+  readonly fix: string;
   readonly line: number | undefined;
 
   constructor(cause: string, fix: string, line?: number) {
     super(`${cause}; ${fix}`);
+    this.cause = cause;
+    this.fix = fix;
     this.line = line;
   }
 }

@@ -3,6 +3,9 @@ import { createScanner, printParseErrorCode, visit } from 'jsonc-parser';
 import { lineAt, Malformed } from './errors.ts';
 import { MAX_NESTING, MAX_YAML_DOCUMENT, type ParsedDocument, type Path, tooDeep } from './yaml.ts';
 
+/** What may follow a JSON value: comments, and then another value, a YAML separator or nothing. */
+const CONTINUES = /^\s*(?:[{[]|---|\.\.\.|$)/;
+
 /** One JSON value, or several in a row as jq prints them. Missing when the text may be YAML. */
 export function jsonDocuments(text: string): ParsedDocument[] | undefined {
   if (!/^\s*[{[]/.test(text)) return undefined;
@@ -11,6 +14,15 @@ export function jsonDocuments(text: string): ParsedDocument[] | undefined {
     try {
       documents.push({ value: JSON.parse(json), lineOf: (path) => lineAt(text, start + offsetOf(json, path)) });
     } catch {
+      const rest = json.replace(/#.*/g, '');
+      if (start > 0 && !CONTINUES.test(rest)) {
+        const line = lineAt(text, start) + lineAt(rest, rest.search(/\S/)) - 1;
+        throw new Malformed(
+          'text follows the end of the JSON',
+          'delete it, or look for a bracket too many above',
+          line,
+        );
+      }
       // YAML allows comments, trailing commas and separators.
       if (json.length <= MAX_YAML_DOCUMENT || /^---/m.test(json)) return undefined;
       let fault: { cause: string; offset: number } | undefined;

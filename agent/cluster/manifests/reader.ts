@@ -1,12 +1,15 @@
 // Turns the bytes of a file into Kubernetes objects that schemas.ts has checked.
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
+import { distance } from 'fastest-levenshtein';
 import * as v from 'valibot';
+import type { Diagnostic } from '../../model/diagnostics.ts';
 import { quote } from '../../util/text.ts';
 import { KIND_NAMES, KINDS, type KindName, type ObjectOf } from '../kinds.ts';
 import { lineAt, Malformed, ManifestError } from './errors.ts';
 import { jsonDocuments } from './json.ts';
+import { at, BEARS_ON_PORTS, POD_WORDS } from './relevance.ts';
 import { isMapping, SCHEMAS } from './schemas.ts';
-import { type ParsedDocument, type Path, yamlDocuments } from './yaml.ts';
+import { type ParsedDocument, type Path, type Repeat, yamlDocuments } from './yaml.ts';
 
 /** What to do with the objects of one kind. Kinds that nobody asks for are skipped unchecked. */
 export interface Handler {
@@ -14,10 +17,19 @@ export interface Handler {
   readonly kind: string;
   /** Takes the object, or returns why it cannot. */
   take(object: unknown): v.BaseIssue<unknown> | undefined;
+  /** Judges an object that cannot be taken: if it bears on no port, it is skipped. Missing when all of them do. */
+  readonly bearsOnPorts: ((object: unknown) => boolean) | undefined;
 }
 
+const MAX_WARNINGS = 20;
+
 /** `name` is `Kind`, or `group/Kind` outside the core group. */
-export function handle<T>(name: string, schema: v.GenericSchema<unknown, T>, take: (object: T) => void): Handler {
+export function handle<T>(
+  name: string,
+  schema: v.GenericSchema<unknown, T>,
+  take: (object: T) => void,
+  bearsOnPorts?: (object: unknown) => boolean,
+): Handler {
   return {
     group: groupOf(name),
     kind: name.slice(name.indexOf('/') + 1),
@@ -26,26 +38,46 @@ export function handle<T>(name: string, schema: v.GenericSchema<unknown, T>, tak
       if (result.success) take(result.output);
       return result.issues?.[0];
     },
+    bearsOnPorts,
   };
 }
 
 /** A handler for each kind of the table. */
 export function handleKinds(take: <Name extends KindName>(name: Name, object: ObjectOf<Name>) => void): Handler[] {
   return KIND_NAMES.map(<Name extends KindName>(name: Name) =>
-    handle(`${KINDS[name].group}/${KINDS[name].kind}`, SCHEMAS[name], (object) => take(name, object)),
+    handle(
+      `${KINDS[name].group}/${KINDS[name].kind}`,
+      SCHEMAS[name],
+      (object) => take(name, object),
+      BEARS_ON_PORTS[name],
+    ),
   );
 }
 
 /** Passes a file's objects each to the first handler of its kind. Returns false for a blank file. */
-export function readManifest(file: string, bytes: Uint8Array, handlers: readonly Handler[]): boolean {
+export function readManifest(
+  file: string,
+  bytes: Uint8Array,
+  handlers: readonly Handler[],
+  onWarning?: (warning: Diagnostic) => void,
+): boolean {
+  let warnings = 0;
+  const warn = (code: string, { line, cause, fix }: Pick<Malformed, 'line' | 'cause' | 'fix'>): void => {
+    if (++warnings <= MAX_WARNINGS) onWarning?.({ severity: 'warning', code, subject: `${file}:${line}`, cause, fix });
+  };
   try {
     const text = textOf(bytes);
     let objects = 0;
     let strayLine: number | undefined;
     for (const document of jsonDocuments(text) ?? yamlDocuments(text)) {
-      if (document.value === null) continue;
-      if (isStray(document.value)) strayLine ??= document.lineOf([]);
+      if ('error' in document) {
+        const { error } = document;
+        if (textBearsOnPorts(document.text, handlers)) throw error;
+        warn('skipped_object', { ...error, cause: `an object that takes no port is skipped: ${error.cause}` });
+      } else if (document.value === null) continue;
+      else if (isStray(document.value)) strayLine ??= document.lineOf([]);
       else {
+        if (document.repeat) warn('repeated_key', checkRepeat(document.repeat, handlers));
         visit(document, document.value, [], handlers);
         objects++;
       }
@@ -55,6 +87,29 @@ export function readManifest(file: string, bytes: Uint8Array, handlers: readonly
   } catch (error) {
     throw error instanceof Malformed ? new ManifestError(file, error) : error;
   }
+}
+
+/** kubectl takes the last of each key. That is refused only where it would lose a whole object that matters. */
+function checkRepeat({ keys, line, before }: Repeat, handlers: readonly Handler[]): Malformed {
+  const [key = ''] = keys;
+  const problem = new Malformed(
+    `${quote(key)} appears twice in one document`,
+    'put a line with "---" between objects, or delete one of the two',
+    line,
+  );
+  const handler = handlers.find(({ kind }) => kind === at(before, 'kind'));
+  const replaced = ['kind', 'metadata'].every((field) => keys.has(field));
+  if (handler && replaced && (handler.bearsOnPorts?.(before) ?? true)) throw problem;
+  return problem;
+}
+
+/** Judges a document that does not parse. */
+function textBearsOnPorts(text: string, handlers: readonly Handler[]): boolean {
+  const [kind, ...others] = [...text.matchAll(/^kind: *["']?(\w+)/gm)].map(([, kind]) => kind);
+  if (kind === undefined || others.length > 0 || /^(Service|\w*List)$/i.test(kind)) return true;
+  if (/^apiVersion:.*poolport/m.test(text)) return true;
+  const handler = handlers.find((handler) => handler.kind.toLowerCase() === kind.toLowerCase());
+  return handler !== undefined && (handler.bearsOnPorts === undefined || POD_WORDS.test(text));
 }
 
 function textOf(bytes: Uint8Array): string {
@@ -105,6 +160,14 @@ function visit(
   }
 
   const handler = handlers.find((handler) => handler.kind.toLowerCase() === kind.toLowerCase());
+  const group = typeof apiVersion === 'string' ? groupOf(apiVersion) : '';
+  // A policy that is skipped closes nothing, so a slip in its kind or group must not pass for somebody else's object.
+  if (/pool.?port/i.test(group) || (kind === 'PortPolicy' && distance(group, 'poolport.dev') <= 3)) {
+    if (group !== 'poolport.dev')
+      throw refuse(`apiVersion is ${quote(String(apiVersion))}`, 'write poolport.dev/v1alpha1', 'apiVersion');
+    if (!['PortPolicy', 'PortReport'].includes(kind))
+      throw refuse(`kind is ${quote(kind)}`, 'write PortPolicy', 'kind');
+  }
   if (handler === undefined) {
     // A file cut off inside the kind's name must not read as an object of some other kind.
     if (!('metadata' in value) && handlers.some((handler) => handler.kind.startsWith(kind))) {
@@ -112,12 +175,11 @@ function visit(
     }
     return;
   }
-  const group = typeof apiVersion === 'string' ? groupOf(apiVersion) : '';
   // Knative has a Service, and Istio a Gateway. Such groups always have a dot.
   if (group !== handler.group && group.includes('.')) return;
   if (kind !== handler.kind) throw refuse(`kind is ${quote(kind)}`, `write ${handler.kind}`, 'kind');
   const issue = handler.take(value);
-  if (issue === undefined) return;
+  if (issue === undefined || handler.bearsOnPorts?.(value) === false) return;
   const name = isMapping(value.metadata) && typeof value.metadata.name === 'string' && quote(value.metadata.name);
   throw refuse(
     `in ${name ? `${kind} ${name}` : `this ${kind}`}, ${describeIssue(issue)}`,

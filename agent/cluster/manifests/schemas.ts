@@ -1,8 +1,7 @@
 // The fields that poolport reads, checked as the API server would have. Other fields are ignored.
 // Each message is the fix: it follows "FIELD is VALUE; ".
-import { isIP } from 'node:net';
 import * as v from 'valibot';
-import { canonicalAddress, canonicalCidr } from '../../model/addresses.ts';
+import { canonicalAddress, canonicalCidr, familyOf } from '../../model/addresses.ts';
 import { MAX_PORT } from '../../model/ports.ts';
 import type { KindName, ObjectOf } from '../kinds.ts';
 
@@ -78,9 +77,9 @@ const NAME_FIX = 'use at most 253 lower-case letters, digits, "-" and "."';
 /** An object that names no time counts as the newest, so that adding one displaces nobody. */
 export const UNDATED = '9999-12-31T00:00:00.000Z';
 
-export const Metadata = fields({
-  name: v.pipe(Text, v.regex(NAME, NAME_FIX)),
-  generateName: maybe(Text),
+const MetadataFields = fields({
+  name: maybe(textThat((text) => !text || NAME.test(text), NAME_FIX)),
+  generateName: maybe(textThat((text) => NAME.test(`${text}x`), NAME_FIX)),
   namespace: maybe(textThat((text) => !text || NAME.test(text), NAME_FIX)),
   uid: maybe(Text),
   creationTimestamp: v.nullish(
@@ -93,6 +92,16 @@ export const Metadata = fields({
   labels: maybe(Strings),
   annotations: maybe(Strings),
 });
+
+/** An object with only a `generateName` is shown with a * where the API server would add characters. */
+export const Metadata = v.pipe(
+  MetadataFields,
+  v.forward(
+    v.check(({ name, generateName }) => Boolean(name || generateName), 'add it'),
+    ['name'],
+  ),
+  v.transform((metadata) => ({ ...metadata, name: metadata.name || `${metadata.generateName}*` })),
+);
 
 export const ServiceSchema = fields({
   metadata: Metadata,
@@ -176,7 +185,10 @@ export const NodeSchema = fields({
         v.pipe(
           fields({ type: Text, address: Text }),
           v.forward(
-            v.check(({ type, address }) => !type.endsWith('IP') || isIP(address) !== 0, 'write an IP address'),
+            v.check(
+              ({ type, address }) => !type.endsWith('IP') || canonicalAddress(address) !== undefined,
+              'write an IP address',
+            ),
             ['address'],
           ),
         ),
@@ -208,7 +220,11 @@ function sliceOf<const Type extends string>(addressType: Type, address: v.Generi
 }
 
 function addressOf(family: 4 | 6) {
-  return textThat((text) => isIP(text) === family, `write an IPv${family} address, as addressType says`);
+  const isOfFamily = (text: string): boolean => {
+    const address = canonicalAddress(text);
+    return address !== undefined && familyOf(address) === family;
+  };
+  return textThat(isOfFamily, `write an IPv${family} address, as addressType says`);
 }
 
 export const SliceSchema = v.variant(

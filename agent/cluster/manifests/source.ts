@@ -1,4 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
+import { type Diagnostic, describeDiagnostic } from '../../model/diagnostics.ts';
 import { keyOf, type Node, poolOf } from '../../model/objects.ts';
 import type { Needs } from '../../model/resources.ts';
 import { messageOf } from '../../util/errors.ts';
@@ -9,6 +10,7 @@ import type { Source, SourceContext } from '../source.ts';
 import { Malformed, ManifestError } from './errors.ts';
 import { readBytes } from './files.ts';
 import { handle, handleKinds, readManifest } from './reader.ts';
+import { podBearsOnPorts } from './relevance.ts';
 import { PodSchema } from './schemas.ts';
 import { ManifestWatcher, versionOf } from './watcher.ts';
 
@@ -86,7 +88,7 @@ export class ManifestSource implements Source {
 
   async #read(file: string, version: string, known: FileState | undefined): Promise<FileState> {
     try {
-      return { version, contents: parse(file, await readBytes(file), this.#context.nodeName) };
+      return { version, contents: parse(file, await readBytes(file), this.#context) };
     } catch (error) {
       const retry = error instanceof ManifestError && error.transient;
       return { version: retry ? undefined : version, contents: known?.contents, error: messageOf(error) };
@@ -149,15 +151,16 @@ export class ManifestSource implements Source {
   }
 }
 
-function parse(file: string, bytes: Uint8Array, nodeName: string): Contents {
+function parse(file: string, bytes: Uint8Array, { nodeName, log }: SourceContext): Contents {
   const contents: Contents = {};
   const take = <Name extends KindName>(name: Name, object: ObjectOf<Name>, wanted = true): void => {
     const byKind: Contents<Name> = contents;
     const record = wanted ? KINDS[name].slim(object, nodeName) : undefined;
     byKind[name] = (byKind[name] ?? new Map()).set(keyOf(nameOf(object.metadata)), record);
   };
-  const ownPods = handle('Pod', PodSchema, (pod) => take('pods', pod, runsOn(nodeName, pod)));
-  if (readManifest(file, bytes, [ownPods, ...handleKinds(take)])) return contents;
+  const ownPods = handle('Pod', PodSchema, (pod) => take('pods', pod, runsOn(nodeName, pod)), podBearsOnPorts);
+  const warn = (warning: Diagnostic): void => log.warn({ resource: 'manifests' }, describeDiagnostic(warning));
+  if (readManifest(file, bytes, [ownPods, ...handleKinds(take)], warn)) return contents;
   // A failed `kubectl get > file` and a power cut both leave an empty file. Neither means "no Services".
   throw new ManifestError(file, new Malformed('the file is empty', 'fill it, delete it, or leave a comment in it'));
 }

@@ -12,6 +12,7 @@ import {
   Lexer,
   Parser,
   type ScalarTag,
+  YAMLMap,
 } from 'yaml';
 import { messageOf } from '../../util/errors.ts';
 import { quote } from '../../util/text.ts';
@@ -31,6 +32,19 @@ export interface ParsedDocument {
   readonly value: unknown;
   /** The line of the value at `path`, or of the nearest value around it. Slow, and meant for errors. */
   lineOf(path: Path): number;
+  readonly repeat?: Repeat;
+}
+
+/** The top-level keys that come twice, the line of the first repeat, and the mapping above that line. */
+export interface Repeat {
+  readonly keys: ReadonlySet<string>;
+  readonly line: number;
+  readonly before: unknown;
+}
+
+export interface BrokenDocument {
+  readonly error: Malformed;
+  readonly text: string;
 }
 
 /** The parts of YAML 1.1 that kubectl keeps. The library's own 1.1 schema also reads "22:30" and "e1" as numbers. */
@@ -40,9 +54,34 @@ const KUBECTL_SCALARS: ScalarTag[] = [
   { tag: 'tag:yaml.org,2002:int', default: true, test: /^0[0-7]+$/, resolve: (text) => Number.parseInt(text, 8) },
 ];
 
-/** Yields one document at a time, so that a long file never has more than one syntax tree. */
-export function* yamlDocuments(text: string): Generator<ParsedDocument> {
-  checkDocumentSizes(text);
+/** Parses each document alone, so that one's mistake spoils no other, and only one syntax tree is held at a time. */
+export function* yamlDocuments(text: string): Generator<ParsedDocument | BrokenDocument> {
+  let linesBefore = 0;
+  for (const part of splitDocuments(text)) {
+    try {
+      yield* parseDocuments(part, linesBefore);
+    } catch (error) {
+      if (!(error instanceof Malformed)) throw error;
+      yield { text: part, error: new Malformed(error.cause, error.fix, linesBefore + (error.line ?? 1)) };
+    }
+    linesBefore += lineAt(part, part.length) - 1;
+  }
+}
+
+/** Cuts before each separator, or before the `%YAML` line above it. */
+function* splitDocuments(text: string): Generator<string> {
+  let start = 0;
+  for (const { index } of text.matchAll(/^(%YAML .*\n)?---(?=\s)/gm)) {
+    yield text.slice(start, index);
+    start = index;
+  }
+  yield text.slice(start);
+}
+
+/** There can be several, since `...` ends a document too. */
+function* parseDocuments(text: string, linesBefore: number): Generator<ParsedDocument> {
+  if (text.length > MAX_YAML_DOCUMENT) throw tooLarge(text, 0);
+  if (text.trim() === '---') return;
   const composer = new Composer({
     customTags: (core) => [...KUBECTL_SCALARS, ...core],
     merge: true,
@@ -54,15 +93,14 @@ export function* yamlDocuments(text: string): Generator<ParsedDocument> {
     const [error] = document.errors;
     if (error !== undefined) throw syntaxError(error.message, error.pos[0], text);
     checkAliases(document, text);
-    checkSeparators(document, text);
-    const lineOf = (path: Path): number => lineAt(text, offsetOf(document, path));
+    const lineOf = (path: Path): number => linesBefore + lineAt(text, offsetOf(document, path));
     let value: unknown;
     try {
       value = document.toJS({ maxAliasCount: -1 });
     } catch (error) {
-      throw new Malformed(`invalid YAML (${messageOf(error)})`, 'check the "<<" keys of this document', lineOf([]));
+      throw new Malformed(`invalid YAML (${messageOf(error)})`, 'check the "<<" keys of this document');
     }
-    yield { value, lineOf };
+    yield { value, lineOf, repeat: repeatIn(document, text, linesBefore) };
   }
 }
 
@@ -85,22 +123,12 @@ function* tokensOf(text: string): Generator<CST.Token> {
   for (const lexeme of new Lexer().lex(text)) {
     for (const token of parser.next(lexeme)) {
       if (token.type === 'error') throw syntaxError(token.message, token.offset, text);
-      if (token.type === 'document') lexemes = 0;
       yield token;
     }
     if (++lexemes > MAX_YAML_TOKENS) throw tooLarge(text, parser.offset);
     if (parser.stack.length > MAX_NESTING + 2) throw tooDeep(text, parser.offset);
   }
   yield* parser.end();
-}
-
-/** Looks only for the separators, so that an oversized document is refused at once. */
-function checkDocumentSizes(text: string): void {
-  let start = 0;
-  for (const { index } of text.matchAll(/^---(?=\s)|$(?![\s\S])/gm)) {
-    if (index - start > MAX_YAML_DOCUMENT) throw tooLarge(text, start);
-    start = index;
-  }
 }
 
 function tooLarge(text: string, offset: number): Malformed {
@@ -122,7 +150,9 @@ function syntaxError(message: string, offset: number, text: string): Malformed {
   if (/^\s*\/[/*]/.test(source)) return new Malformed('JSON and YAML have no such comments', 'delete it', line);
   if (source.includes('\u00a0')) return new Malformed('this line has a no-break space', 'type a plain one', line);
   if (/^ *\t/.test(source)) return new Malformed('a tab indents this line', 'indent with spaces', line);
-  if (/:\s+\*(\s|,|$)/.test(source)) return new Malformed('a bare * starts an alias', 'put the value in quotes', line);
+  if (/(: |- |\[|,) *\*/.test(source))
+    return new Malformed('a bare * starts an alias', 'put the value in quotes', line);
+  if (/: +-( |$)/.test(source)) return new Malformed('a bare - starts a list', 'put the value in quotes', line);
   const fix = 'check the indentation, quotes and brackets here and on the line above, and that the file is whole';
   return new Malformed(`invalid YAML or JSON (${message.slice(0, 120)})`, fix, line);
 }
@@ -139,7 +169,10 @@ function checkAliases(document: Document.Parsed, text: string): void {
       const refuse = (cause: string, fix: string) => new Malformed(cause, fix, lineAt(text, node.range?.[0] ?? 0));
       const size = anchored.get(node.source);
       if (size === undefined) {
-        throw refuse(`the alias ${quote(`*${node.source}`)} follows no finished anchor`, 'if it is text, quote it');
+        throw refuse(
+          `the alias ${quote(`*${node.source}`)} follows no finished anchor`,
+          'if it is a pattern, put it in quotes',
+        );
       }
       aliased += size;
       if (++aliases <= MAX_ALIASES && aliased <= MAX_ALIASED_VALUES) return size;
@@ -156,16 +189,16 @@ function checkAliases(document: Document.Parsed, text: string): void {
   sizeOf(document.contents);
 }
 
-/** Two objects with no `---` between them would silently become the second. */
-function checkSeparators({ contents }: Document.Parsed, text: string): void {
-  if (!isMap(contents)) return;
-  const seen = new Set<unknown>();
-  for (const { key } of contents.items) {
-    if (!isScalar(key)) continue;
-    if (seen.has(key.value)) {
-      const cause = `${quote(String(key.value))} appears twice in one document`;
-      throw new Malformed(cause, 'put a line with "---" between objects', lineAt(text, key.range[0]));
-    }
-    seen.add(key.value);
+function repeatIn(document: Document.Parsed, text: string, linesBefore: number): Repeat | undefined {
+  const pairs = isMap(document.contents) ? document.contents.items : [];
+  const [seen, keys] = [new Set<string>(), new Set<string>()];
+  let first: number | undefined;
+  for (const [index, { key }] of pairs.entries()) {
+    if (!isScalar(key) || typeof key.value !== 'string') continue;
+    if (seen.has(key.value)) first ??= index;
+    (seen.has(key.value) ? keys : seen).add(key.value);
   }
+  if (first === undefined) return undefined;
+  const before = Object.assign(new YAMLMap(), { items: pairs.slice(0, first) }).toJS(document, { maxAliasCount: -1 });
+  return { keys, before, line: linesBefore + lineAt(text, pairs[first]?.key.range[0] ?? 0) };
 }
