@@ -1,5 +1,5 @@
 // Bundles agent/ into dist/, which then needs no node_modules. Each command's code loads only when it runs.
-import { chmodSync, mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { build } from 'esbuild';
@@ -7,7 +7,7 @@ import { build } from 'esbuild';
 const root = dirname(dirname(fileURLToPath(import.meta.url)));
 const dist = join(root, 'dist');
 const entry = join(dist, 'poolport.js');
-// The agent mostly waits, so memory counts for more than peak speed.
+// The agent mostly waits, so memory counts for more than peak speed. Linux and macOS both have `env -S`.
 const SHEBANG = '#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --optimize-for-size --no-opt --no-maglev\n';
 
 /** Only `KubeConfig` is used. The client's generated API and its HTTP library would cost 30 MB of memory. */
@@ -40,7 +40,7 @@ const requireBuiltins = {
   },
 };
 
-const { outputFiles } = await build({
+const { outputFiles, metafile } = await build({
   absWorkingDir: root,
   entryPoints: { poolport: 'agent/main.ts' },
   outdir: dist,
@@ -59,8 +59,23 @@ const { outputFiles } = await build({
   alias: { 'jsonc-parser': 'jsonc-parser/lib/esm/main.js' },
   plugins: [shakeKubernetesClient, requireBuiltins],
   write: false,
+  metafile: true,
   logLevel: 'warning',
 });
+
+/** The package installs no libraries, so it must carry the licences of those in the bundle. */
+function licences() {
+  const bundled = Object.values(metafile.outputs).flatMap(({ inputs }) => Object.keys(inputs));
+  const folders = new Set(bundled.flatMap((input) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(input)?.[0] ?? []));
+  const notices = [...folders].sort().map((folder) => {
+    const read = (file) => readFileSync(join(root, folder, file), 'utf8');
+    const { name, version, license } = JSON.parse(read('package.json'));
+    const texts = readdirSync(join(root, folder)).filter((file) => /^(licen[cs]e|notice)/i.test(file));
+    return [`${name} ${version} (${license})`, ...texts.map(read)].join('\n\n');
+  });
+  return notices.join('\n\n----\n\n');
+}
+outputFiles.push({ path: join(dist, 'LICENSES.txt'), text: licences() });
 
 // Chunks first and each by rename, so that a command that is starting never meets half a build.
 mkdirSync(dist, { recursive: true });

@@ -1,11 +1,10 @@
 // The package as a user gets it: installed far from this checkout, with none of its development tools.
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { poolportPath } from '../../agent/demo/agent.ts';
-import { packageFile } from '../../agent/demo/package-files.ts';
+import { packageFile, poolportPath } from '../support/index.ts';
 
 const checkout = packageFile('.');
 const scratch = mkdtempSync(join(tmpdir(), 'poolport-package-'));
@@ -53,6 +52,22 @@ describe.each(Object.keys(sources))('installed from %s', (source) => {
     expect(stdout).toMatch(/30080.*(open.*closed|closed.*open)/);
   });
 
+  test('no other package comes with it, and it carries their licences', () => {
+    expect(readdirSync(join(cwd, 'node_modules')).filter((name) => !name.startsWith('.'))).toEqual(['poolport']);
+    expect(readFileSync(join(cwd, 'node_modules/poolport/dist/LICENSES.txt'), 'utf8')).toMatch(/^yaml \d.* \(ISC\)$/m);
+  });
+
+  test('kubectl finds it as a plugin', async () => {
+    const { stdout } = await execa('kubectl', ['poolport', 'plan', '-f', '-'], {
+      cwd,
+      input: CLUSTER,
+      preferLocal: true,
+      localDir: cwd,
+    });
+
+    expect(stdout).toContain('30080');
+  });
+
   test('poolport demo gives its tour', async () => {
     const { exitCode, stdout, stderr } = await poolport(['demo']);
 
@@ -60,6 +75,25 @@ describe.each(Object.keys(sources))('installed from %s', (source) => {
     expect(stdout).toMatch(/edge-1 +hangzhou +open +closed/);
     expect(stdout).toContain('Every packet agreed');
   });
+});
+
+// No Mac is at hand. npm and poolport both learn the platform from `process.platform`, so that is what changes.
+test('where Node says that it runs on macOS, it installs and plans, and the agent asks for Linux', async () => {
+  const cwd = mkdtempSync(join(scratch, 'mac-'));
+  writeFileSync(join(cwd, 'package.json'), '{}');
+  writeFileSync(join(cwd, 'darwin.cjs'), "Object.defineProperty(process, 'platform', { value: 'darwin' });");
+  const onMac = execa({ cwd, env: { NODE_OPTIONS: `--require=${cwd}/darwin.cjs` } });
+  await onMac('npm', ['install', await sources['npm pack']()]);
+
+  // Linux passes the rest of the first line to the interpreter as one argument. macOS splits it at spaces.
+  const program = join(cwd, 'node_modules/.bin/poolport');
+  const [interpreter, ...firstLine] = readFileSync(program, 'utf8')
+    .match(/^#!(.*)/)[1]
+    .split(' ');
+  const poolport = (args, options) => onMac(interpreter, [...firstLine, program, ...args], options);
+
+  expect((await poolport(['plan', '-f', '-'], { input: CLUSTER })).stdout).toContain('30080');
+  await expect(poolport(['run', '--node-name=laptop'])).rejects.toThrow(/poolport: .*Linux/);
 });
 
 describe('the demo', () => {
