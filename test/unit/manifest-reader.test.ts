@@ -119,6 +119,22 @@ describe('what kubectl takes', () => {
     ]);
   });
 
+  test('addresses in the old spellings, which kube-proxy serves', () => {
+    const [service, slice, node] = read(`${WEB}  externalIPs: ['::ffff:192.0.2.61', 192.000.002.062]
+---
+{kind: EndpointSlice, metadata: {name: a, labels: {kubernetes.io/service-name: web}}, addressType: IPv4, endpoints: [addresses: [010.0.0.1]]}
+---
+{kind: Node, metadata: {name: edge}, status: {addresses: [{type: InternalIP, address: 192.0.2.010}]}}`);
+    expect(service.externalAddresses).toEqual(['192.0.2.61', '192.0.2.62']);
+    expect([slice.endpoints[0].address, ...node.addresses]).toEqual(['10.0.0.1', '192.0.2.10']);
+  });
+
+  test("a balancer's source ranges, and its wish for no node ports", () => {
+    const balancer = `${WEB.replace('type: NodePort', 'type: LoadBalancer')}  allocateLoadBalancerNodePorts: false
+  loadBalancerSourceRanges: [' 10.20.0.0/16 ']`;
+    expect(read(balancer)).toMatchObject([{ noNodePorts: true, sourceRanges: { from: ['10.20.0.0/16'] } }]);
+  });
+
   test('a name that the API server will complete', () => {
     expect(read(WEB.replace('name: web', 'generateName: web-'))).toMatchObject([{ name: 'web-*' }]);
   });
