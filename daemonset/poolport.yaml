@@ -5,7 +5,7 @@ metadata:
   name: poolport-system
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     # The agent needs the host's network, NET_ADMIN and two host directories.
     pod-security.kubernetes.io/enforce: privileged
 ---
@@ -15,7 +15,7 @@ metadata:
   name: portpolicies.poolport.dev
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
     # Deleting the definition would delete every policy.
     helm.sh/resource-policy: keep
@@ -189,7 +189,7 @@ metadata:
   name: poolport-host-ports
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -241,7 +241,7 @@ metadata:
   name: poolport-publish
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -290,7 +290,7 @@ metadata:
   name: poolport-host-ports
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: poolport-host-ports
   validationActions: [Deny]
@@ -301,7 +301,7 @@ metadata:
   name: poolport-publish
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: poolport-publish
   validationActions: [Deny]
@@ -313,7 +313,7 @@ metadata:
   namespace: poolport-system
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -321,7 +321,7 @@ metadata:
   name: poolport-publish
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [pods]
@@ -333,7 +333,7 @@ metadata:
   name: poolport
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [nodes, services, pods]
@@ -355,7 +355,7 @@ metadata:
   name: poolport-publish
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -371,7 +371,7 @@ metadata:
   name: poolport
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -388,7 +388,7 @@ metadata:
   namespace: poolport-system
   labels:
     app.kubernetes.io/name: poolport
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     matchLabels:
@@ -401,7 +401,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: poolport
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: poolport
       hostNetwork: true
@@ -414,7 +414,7 @@ spec:
         - operator: Exists
       containers:
         - name: poolport
-          image: poolport:0.1.0
+          image: poolport:0.2.0
           imagePullPolicy: IfNotPresent
           args: [run]
           env:
