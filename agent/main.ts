@@ -1,10 +1,13 @@
+import { basename } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { Command, CommanderError } from 'commander';
 import { cleanupCommand } from './cli/cleanup/command.ts';
+import { completionCommand } from './cli/completion/command.ts';
 import { demoCommand } from './cli/demo/command.ts';
 import { doctorCommand } from './cli/doctor/command.ts';
 import { explainCommand } from './cli/explain/command.ts';
 import { planCommand } from './cli/plan/command.ts';
+import { requireLinux } from './cli/platform.ts';
 import { publishedCommand } from './cli/published/command.ts';
 import { runCommand } from './cli/run/command.ts';
 import { statusCommand } from './cli/status/command.ts';
@@ -17,7 +20,20 @@ Examples:
   poolport explain 30080          why, on this node
   poolport demo                   a tour in a sandbox`;
 
-const program = new Command('poolport')
+const IN_THE_POD = "run it on a node, or in the agent's pod with kubectl exec";
+/** What to do elsewhere, for each command that needs Linux. */
+const LINUX_ONLY: Readonly<Record<string, string>> = {
+  run: 'install the chart on your cluster',
+  status: IN_THE_POD,
+  doctor: IN_THE_POD,
+  cleanup: 'run it on the node',
+  demo: 'run it in a Linux virtual machine',
+};
+
+// npm links the one program under three names.
+const startedAs = basename(process.argv[1] ?? '');
+
+const program = new Command(startedAs === 'kubectl-poolport' ? 'kubectl poolport' : 'poolport')
   .description('Decides which ports this node answers on, and programs nftables to match.')
   .version(VERSION)
   .addHelpText('after', EXAMPLES)
@@ -42,17 +58,26 @@ for (const make of [
   publishedCommand,
   cleanupCommand,
   demoCommand,
+  completionCommand,
 ]) {
-  program.addCommand(make().copyInheritedSettings(program));
+  const command = make();
+  for (const each of [command, ...command.commands]) each.copyInheritedSettings(program);
+  program.addCommand(command);
 }
 
-// The first line of the built program tunes V8 for a small agent. The other commands would rather be quick.
 program.hook('preAction', (_program, command) => {
+  const instead = LINUX_ONLY[command.name()];
+  if (instead !== undefined) requireLinux(`"${command.name()}"`, instead);
+  // The first line of the built program tunes V8 for a small agent. The other commands should be fast instead.
   if (command.name() !== 'run') for (const flag of ['--no-optimize-for-size', '--opt']) setFlagsFromString(flag);
 });
 
+const words = [...(startedAs === 'kubectl_complete-poolport' ? ['__complete'] : []), ...process.argv.slice(2)];
 try {
-  await program.parseAsync();
+  if (words[0] === '__complete') {
+    const { complete } = await import('./cli/completion/complete.ts');
+    process.stdout.write(complete(program, words.slice(1)));
+  } else await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
   if (!(error instanceof Fatal)) throw error;

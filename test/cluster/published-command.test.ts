@@ -100,6 +100,26 @@ test("a pod's author cannot name another host or one of the node's own ports, no
   expect(stdout.split('\n').slice(1)).toEqual(['backend poolport', `    server default_odd-name ${HOST}:63003 check`]);
 });
 
+test('ports that share a name get a server each, and a port with two names is found by either', async () => {
+  const pod = replica('twin', 63000);
+  pod.spec.containers[0].ports = [{ name: 'http', containerPort: 8080 }];
+  pod.spec.containers.push({
+    name: 'sidecar',
+    image: 'sidecar',
+    ports: [
+      { name: 'http', containerPort: 9000 },
+      { name: 'web', containerPort: 8080 },
+    ],
+  });
+  await cluster.apply(pod);
+  const serversOf = async (port) => servers((await poolport([...WEB, '-o', 'haproxy', '--port', port])).stdout);
+  expect(await serversOf('http')).toEqual([
+    `server default_twin_8080 ${HOST}:63000 check`,
+    `server default_twin_9000 ${HOST}:65000 check`,
+  ]);
+  expect(await serversOf('web')).toEqual([`server default_twin ${HOST}:63000 check`]);
+});
+
 test('--watch replaces the file and reloads on each change, and retries a reload that fails', async () => {
   const folder = scratchFolder();
   const [file, loaded, broken] = ['web.cfg', 'loaded', 'broken'].map((name) => join(folder, name));

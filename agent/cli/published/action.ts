@@ -6,7 +6,7 @@ import { Reflector } from '../../cluster/api/reflector.ts';
 import type { Span } from '../../model/ports.ts';
 import type { ApiLocation } from '../../model/settings.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
-import { count } from '../../util/text.ts';
+import { count, printable } from '../../util/text.ts';
 import { Backoff, sleep, Wakeup } from '../../util/wait.ts';
 import { print } from '../terminal.ts';
 import { endpointsOf, type PublishedEndpoint } from './endpoints.ts';
@@ -53,11 +53,10 @@ export async function published(options: PublishedOptions): Promise<void> {
 
   const byPod = await list(pods);
   await deliver(format(byPod.flat(), options), options);
-  if (byPod.flat().length > 0) return;
+  if (byPod.flat().some(({ protocol }) => protocol === 'tcp' || options.output !== 'haproxy')) return;
   const matched = `${count(byPod.length, 'pod')} matched in ${namespace ? `namespace ${namespace}` : 'any namespace'}`;
-  say(
-    byPod.length === 0 ? matched : `${matched}, but none is ready with ${port ? `port ${port}` : 'a port'} published`,
-  );
+  const wanted = `${options.output === 'haproxy' ? 'TCP ' : ''}port${port ? ` ${port}` : ''}`;
+  say(byPod.length === 0 ? matched : `${matched}, but none is ready with a published ${wanted}`);
 }
 
 async function currentNamespace(location: ApiLocation): Promise<string> {
@@ -142,5 +141,5 @@ async function deliver(text: string, options: PublishedOptions): Promise<void> {
 }
 
 function say(message: string): void {
-  process.stderr.write(`poolport: ${message}\n`);
+  process.stderr.write(`poolport: ${printable(message)}\n`);
 }

@@ -32,8 +32,11 @@ export function endpointsOf(object: V1Pod, { port: wanted, publishRange }: Filte
   if (hostIP === undefined) return [];
   const node = object.spec?.nodeName ?? '';
   const { publish, published } = podClaims(pod);
-  return publish.flatMap(({ name, protocol, containerPort }) => {
-    if (wanted !== undefined && wanted !== name && wanted !== `${containerPort}`) return [];
+  const asked = pod.ports.filter((port) => wanted === undefined || [port.name, `${port.containerPort}`].includes(wanted));
+  return publish.flatMap(({ protocol, containerPort }) => {
+    // Containers may declare one port under several names. It is published once.
+    const name = asked.find((port) => port.protocol === protocol && port.containerPort === containerPort)?.name;
+    if (name === undefined) return [];
     const given = published.find((port) => port.protocol === protocol && port.containerPort === containerPort);
     if (given?.hostIP !== hostIP || !contains(publishRange, given.hostPort)) return [];
     return [{ namespace, pod: pod.name, node, name, protocol, containerPort, hostIP, hostPort: given.hostPort }];

@@ -1,4 +1,5 @@
 import { familyOf } from '../../model/addresses.ts';
+import { groupBy } from '../../util/collections.ts';
 import { compareText } from '../../util/text.ts';
 import { columns, json, paragraphs } from '../terminal.ts';
 import type { PublishedEndpoint } from './endpoints.ts';
@@ -18,17 +19,19 @@ export function format(unsorted: readonly PublishedEndpoint[], { output, backend
       return paragraphs([
         '# Written by "poolport published". Edits are lost.',
         `backend ${backend}`,
-        ...endpoints.filter(({ protocol }) => protocol === 'tcp').map(serverLine),
+        ...serverLines(endpoints.filter(({ protocol }) => protocol === 'tcp')),
       ]);
     case 'table':
       return paragraphs(columns([['ADDRESS', 'POD', 'PORT', 'NODE'], ...endpoints.map(row)]));
   }
 }
 
-function serverLine(endpoint: PublishedEndpoint): string {
-  // No Kubernetes name has a "_", so two pods never share a server name.
-  const name = `${endpoint.namespace}_${endpoint.pod}`.replace(/[^\w.-]/g, '_');
-  return `    server ${name} ${addressOf(endpoint)} check`;
+/** HAProxy refuses the whole file if two servers share a name. No Kubernetes name has a "_", so these never do. */
+function serverLines(endpoints: readonly PublishedEndpoint[]): string[] {
+  const byPod = groupBy(endpoints, ({ namespace, pod }) => `${namespace}_${pod}`.replace(/[^\w.-]/g, '_'));
+  return [...byPod].flatMap(([pod, ports]) =>
+    ports.map((port) => `    server ${ports.length > 1 ? `${pod}_${port.containerPort}` : pod} ${addressOf(port)} check`),
+  );
 }
 
 function row(endpoint: PublishedEndpoint): string[] {
