@@ -1,5 +1,6 @@
 // What the commands for people share. `run` loads this file too, so it imports nothing large.
-import { Command, type Option } from 'commander';
+import { Command, InvalidArgumentError, type Option } from 'commander';
+import { PATTERN } from '../model/patterns.ts';
 import { flag } from './flags.ts';
 
 interface CommandSpec {
@@ -24,6 +25,26 @@ export function filenameFlag(): Option {
   return flag('-f, --filename <path>', 'read this file or folder, not the cluster; "-" is stdin; repeatable').argParser(
     (path: string, earlier: string[] = []) => [...earlier, path],
   );
+}
+
+/** Parses to a list of patterns. */
+export function poolFlag(): Option {
+  return flag('--pool <pattern>', 'only these pools, such as "store-*,-store-0001"; repeatable').argParser(
+    (text: string, earlier: string[] = []) => {
+      const patterns = text.split(',').map((pattern) => pattern.trim());
+      if (patterns.every((pattern) => PATTERN.test(pattern))) return [...earlier, ...patterns];
+      throw new InvalidArgumentError(
+        'Write names or patterns with commas between them, such as "store-*,-store-0001".',
+      );
+    },
+  );
+}
+
+export function namespaceFlag(description: string): Option {
+  return flag('-n, --namespace <name>', description).argParser((text: string) => {
+    if (/^[a-z0-9][a-z0-9-]{0,62}$/.test(text)) return text;
+    throw new InvalidArgumentError('Use lower-case letters, digits and "-".');
+  });
 }
 
 export function inGroup(heading: string, options: Option[]): Option[] {

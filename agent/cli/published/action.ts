@@ -1,6 +1,5 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { ApiClient, hasStatus } from '../../cluster/api/client.ts';
-import { loadCredentials } from '../../cluster/api/credentials.ts';
 import { describeFailure, locate } from '../../cluster/api/locate.ts';
 import { Reflector } from '../../cluster/api/reflector.ts';
 import type { Span } from '../../model/ports.ts';
@@ -8,6 +7,7 @@ import type { ApiLocation } from '../../model/settings.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
 import { count, printable } from '../../util/text.ts';
 import { Backoff, sleep, Wakeup } from '../../util/wait.ts';
+import { currentNamespace } from '../namespace.ts';
 import { print } from '../terminal.ts';
 import { endpointsOf, type PublishedEndpoint } from './endpoints.ts';
 import { type Format, format } from './formats.ts';
@@ -42,7 +42,7 @@ export async function published(options: PublishedOptions): Promise<void> {
   if (options.output === 'haproxy' && !port) throw new Fatal('a backend serves one port; name it with --port', 2);
 
   const location = locate(options);
-  const namespace = options.allNamespaces ? undefined : (options.namespace ?? (await currentNamespace(location)));
+  const namespace = options.allNamespaces ? undefined : (options.namespace ?? (await currentNamespace(options)));
   const pods: Pods = {
     client: await ApiClient.connect(location),
     path: namespace ? `/api/v1/namespaces/${encodeURIComponent(namespace)}/pods` : '/api/v1/pods',
@@ -57,11 +57,6 @@ export async function published(options: PublishedOptions): Promise<void> {
   const matched = `${count(byPod.length, 'pod')} matched in ${namespace ? `namespace ${namespace}` : 'any namespace'}`;
   const wanted = `${options.output === 'haproxy' ? 'TCP ' : ''}port${port ? ` ${port}` : ''}`;
   say(byPod.length === 0 ? matched : `${matched}, but none is ready with a published ${wanted}`);
-}
-
-async function currentNamespace(location: ApiLocation): Promise<string> {
-  const config = await loadCredentials(location);
-  return config.getContextObject(config.getCurrentContext())?.namespace || 'default';
 }
 
 async function list({ client, path, query, slim }: Pods): Promise<PublishedEndpoint[][]> {

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { parseSelector } from '../../policy/annotations/selector.ts';
 import { apiFlags, flag, policyFlags, switchFlag } from '../flags.ts';
-import { defineCommand, outputFlag } from '../options.ts';
+import { defineCommand, namespaceFlag, outputFlag } from '../options.ts';
 import type { PublishedOptions } from './action.ts';
 
 export function publishedCommand(): Command {
@@ -10,7 +10,7 @@ export function publishedCommand(): Command {
     options: [
       flag('-l, --selector <labels>', 'only pods with these labels').argParser(checkSelector),
       flag('--port <name|number>', 'only this container port; -o haproxy needs it'),
-      flag('-n, --namespace <name>', "where to look (default: the kubeconfig's namespace)").argParser(checkNamespace),
+      namespaceFlag("where to look (default: the kubeconfig's namespace)"),
       switchFlag('-A, --all-namespaces', 'look in every namespace'),
       outputFlag('table', 'json', 'haproxy'),
       flag('--backend <name>', 'the name of the HAProxy backend').argParser(checkBackend).default('poolport'),
@@ -32,11 +32,6 @@ function checkSelector(text: string): string {
   const [flaw] = parseSelector(text).flaws;
   if (flaw !== undefined) throw new InvalidArgumentError(`${flaw.cause}; ${flaw.fix}.`);
   return text;
-}
-
-function checkNamespace(text: string): string {
-  if (/^[a-z0-9][a-z0-9-]{0,62}$/.test(text)) return text;
-  throw new InvalidArgumentError('Use lower-case letters, digits and "-".');
 }
 
 function checkBackend(text: string): string {

@@ -32,7 +32,9 @@ export function endpointsOf(object: V1Pod, { port: wanted, publishRange }: Filte
   if (hostIP === undefined) return [];
   const node = object.spec?.nodeName ?? '';
   const { publish, published } = podClaims(pod);
-  const asked = pod.ports.filter((port) => wanted === undefined || [port.name, `${port.containerPort}`].includes(wanted));
+  const asked = pod.ports.filter(
+    (port) => wanted === undefined || [port.name, `${port.containerPort}`].includes(wanted),
+  );
   return publish.flatMap(({ protocol, containerPort }) => {
     // Containers may declare one port under several names. It is published once.
     const name = asked.find((port) => port.protocol === protocol && port.containerPort === containerPort)?.name;

@@ -30,7 +30,9 @@ export function format(unsorted: readonly PublishedEndpoint[], { output, backend
 function serverLines(endpoints: readonly PublishedEndpoint[]): string[] {
   const byPod = groupBy(endpoints, ({ namespace, pod }) => `${namespace}_${pod}`.replace(/[^\w.-]/g, '_'));
   return [...byPod].flatMap(([pod, ports]) =>
-    ports.map((port) => `    server ${ports.length > 1 ? `${pod}_${port.containerPort}` : pod} ${addressOf(port)} check`),
+    ports.map(
+      (port) => `    server ${ports.length > 1 ? `${pod}_${port.containerPort}` : pod} ${addressOf(port)} check`,
+    ),
   );
 }
 
