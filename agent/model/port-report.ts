@@ -1,0 +1,125 @@
+// The PortReport as it is stored. Agents and commands of different versions read each other's,
+// so a field never changes its meaning or goes away. A later version may only add fields.
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
+import type { Ports } from './ports.ts';
+import type { PolicySettings } from './settings.ts';
+
+export const PORT_REPORTS = '/apis/poolport.dev/v1alpha1/portreports';
+export const HEARTBEAT_MS = 10 * 60_000;
+/** One heartbeat may be lost, and the next may be late. */
+export const STALE_AFTER_MS = 25 * 60_000;
+
+/** Ports that answer some clients outside the node. A port has one item for each list of interfaces. */
+export interface Exposed extends Ports {
+  /** The kind of its claim. */
+  readonly kind?: string;
+  /** Such as `Service default/web`. */
+  readonly owner?: string;
+  /** Set when it answers on this address only. */
+  readonly address?: string;
+  /** Missing for every source. */
+  readonly from?: readonly string[];
+  /** Missing for every interface. */
+  readonly interfaces?: readonly string[];
+}
+
+/** The agent's flags that change what the cluster asks of its node. */
+export interface ReportedFlags extends Pick<PolicySettings, 'poolLabel' | 'orphanNodes'> {
+  readonly watchesPods: boolean;
+}
+
+/** Digests of what the cluster asked of the node at its last successful sync. See policy/digests.ts. */
+export interface Digests {
+  readonly node: string;
+  readonly policies: string;
+  readonly pods: string;
+  /** One for each bucket of Services, joined. */
+  readonly services: string;
+}
+
+/** How far the agent had read at that sync. This part alone is no reason to write. */
+export interface Seen {
+  /** RFC 3339, by the API server's clock. */
+  readonly time: string;
+  /** Digests of all Services and of all the Node's labels, whether they bear on the node or not. */
+  readonly allServices: string;
+  readonly allLabels: string;
+  /** The resource version up to which each watch was applied. Empty when unknown. */
+  readonly versions: { readonly services: string; readonly policies: string; readonly node: string };
+}
+
+export interface BackendCounts {
+  /** Services that use a later tier than their first. */
+  readonly fallenBack: number;
+  /** Forwarded Services that have no backend. */
+  readonly noBackend: number;
+}
+
+export interface Counts extends BackendCounts {
+  readonly exposed: number;
+  readonly closed: number;
+  readonly problems: number;
+  readonly refusals: number;
+}
+
+/** A short list is stored as it is, for people who read it with kubectl. A long one is packed. */
+export interface StoredExposed {
+  readonly exposed: readonly Exposed[];
+  readonly exposedPacked: string;
+}
+
+/** The object's `status`. Every field is always written, so that a merge patch leaves no old value behind. */
+export interface PortReport extends StoredExposed {
+  readonly version: string;
+  readonly mode: string;
+  /** Empty for a node in no pool. */
+  readonly pool: string;
+  readonly bootID: string;
+  readonly syncsFail: boolean;
+  readonly flags: ReportedFlags;
+  readonly digests: Digests;
+  readonly seen: Seen;
+  readonly counts: Counts;
+}
+
+const MAX_PLAIN_LENGTH = 4000;
+/** With the other fields, a report stays under 32,000 bytes. */
+const MAX_PACKED_LENGTH = 28_000;
+const MAX_UNPACKED_BYTES = 16 << 20;
+
+/** `exposed` is sorted by port. Where it does not fit, details are left out, but never a port. */
+export function storeExposed(exposed: readonly Exposed[]): StoredExposed {
+  if (JSON.stringify(exposed).length <= MAX_PLAIN_LENGTH) return { exposed, exposedPacked: '' };
+  let packed = pack(exposed);
+  if (packed.length > MAX_PACKED_LENGTH) packed = pack(exposed.map((item) => ({ ...item, owner: undefined })));
+  if (packed.length > MAX_PACKED_LENGTH)
+    packed = pack(exposed.map(({ protocol, first, last }) => ({ protocol, first, last })));
+  return { exposed: [], exposedPacked: packed };
+}
+
+type Columns = Readonly<Record<string, readonly unknown[]>>;
+
+/** One array for each field, with port numbers as differences, compresses far better than an array of objects. */
+function pack(exposed: readonly Exposed[]): string {
+  const columns: Columns = {
+    step: exposed.map(({ first }, index) => first - (exposed[index - 1]?.first ?? 0)),
+    more: exposed.map(({ first, last }) => last - first),
+    ...Object.fromEntries(PACKED_AS_THEY_ARE.map((field) => [field, exposed.map((item) => item[field])])),
+  };
+  return deflateRawSync(JSON.stringify(columns)).toString('base64');
+}
+
+const PACKED_AS_THEY_ARE = ['protocol', 'kind', 'owner', 'address', 'from', 'interfaces'] as const;
+
+/** Throws on text that `storeExposed` did not make. The caller checks the items. */
+export function unpackExposed(packed: string): unknown[] {
+  const text = inflateRawSync(Buffer.from(packed, 'base64'), { maxOutputLength: MAX_UNPACKED_BYTES }).toString();
+  const columns: Columns = JSON.parse(text);
+  let first = 0;
+  return (columns.step ?? []).map((step, index) => {
+    first += Number(step);
+    const item: Record<string, unknown> = { first, last: first + Number(columns.more?.[index]) };
+    for (const field of PACKED_AS_THEY_ARE) item[field] = columns[field]?.[index] ?? undefined;
+    return item;
+  });
+}
