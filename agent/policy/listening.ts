@@ -17,7 +17,11 @@ export interface Listening {
 }
 
 /** `node-selector`, `pools` and `listen` must all agree. */
-export function listening(claims: ServiceClaims, node: Node, settings: PolicySettings): Listening {
+export function listening(
+  claims: ServiceClaims,
+  node: Node,
+  settings: Pick<PolicySettings, 'poolLabel' | 'orphanNodes'>,
+): Listening {
   const { listen, selector, pools, allowFrom } = claims;
   const pool = poolOf(node, settings.poolLabel);
   if (selector === 'malformed') return closed('node-selector', 'node-selector is malformed');
