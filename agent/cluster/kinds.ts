@@ -1,16 +1,17 @@
 // The kinds that decisions depend on. Watches, manifests, the store, `plan` and `doctor` all work from this table.
 // Their schemas are in manifests/schemas.ts, so that an agent that reads the API server never loads them.
-import type { V1EndpointSlice, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
-import type { EndpointSlice, Node, Pod, Service } from '../model/objects.ts';
+import type { V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { EndpointSlice, Node, Pod, PortPolicy, Service } from '../model/objects.ts';
 import type { Resource } from '../model/resources.ts';
 import type { PolicySettings } from '../model/settings.ts';
-import { slimNode, slimPod, slimService, slimSlice } from './slim.ts';
+import { slimNode, slimPod, slimPolicy, slimService, slimSlice } from './slim.ts';
 
 interface Shapes {
   nodes: [V1Node, Node];
   services: [V1Service, Service];
   pods: [V1Pod, Pod];
   slices: [V1EndpointSlice, EndpointSlice];
+  policies: [{ readonly metadata?: V1ObjectMeta; readonly spec?: unknown }, PortPolicy];
 }
 
 export type KindName = keyof Shapes;
@@ -33,6 +34,8 @@ export interface Kind<Name extends KindName = KindName> extends ApiResource {
   readonly resource: Resource;
   /** Ends the sentence "the agent may not list these, so ...". */
   readonly withoutIt: string;
+  /** A cluster may lack its CRD, and an agent the right to it. */
+  readonly optional?: true;
   /** `undefined` for an object of no interest. */
   slim(object: ObjectOf<Name>, nodeName: string): RecordOf<Name> | undefined;
 }
@@ -52,6 +55,17 @@ export const KINDS: { readonly [Name in KindName]: Kind<Name> } = {
     resource: 'endpointslices',
     withoutIt: 'it cannot forward a Service port',
     slim: slimSlice,
+  },
+  policies: {
+    name: 'policies',
+    kind: 'PortPolicy',
+    group: 'poolport.dev',
+    version: 'v1alpha1',
+    plural: 'portpolicies',
+    resource: 'policies',
+    withoutIt: 'no PortPolicy applies on this node',
+    optional: true,
+    slim: slimPolicy,
   },
 };
 

@@ -1,3 +1,4 @@
+import type { Progress } from '../model/enforced.ts';
 import {
   type EndpointSlice,
   keyOf,
@@ -5,17 +6,22 @@ import {
   oldestFirst,
   type Pod,
   type PoolNodes,
+  type PortPolicy,
   type Records,
   type Service,
 } from '../model/objects.ts';
+import type { Resource } from '../model/resources.ts';
 import { sameData } from '../util/same-data.ts';
-import { type RecordOf, STORED_KINDS, type StoredKind } from './kinds.ts';
+import { KIND_NAMES, type RecordOf, STORED_KINDS, type StoredKind } from './kinds.ts';
+import { nameOf } from './slim.ts';
+import { Versions } from './versions.ts';
 
 /** Slim records by `namespace/name`. An update that changes no kept field changes nothing. */
 export class Collection<T> {
   readonly #items = new Map<string, T>();
   readonly #changed: (before: T | undefined, after: T | undefined) => void;
   readonly #order: ((a: T, b: T) => number) | undefined;
+  #list: readonly T[] | undefined;
 
   /** A list is stored in `order`, which makes sorting the same way later a single pass. */
   constructor(changed: (before: T | undefined, after: T | undefined) => void, order?: (a: T, b: T) => number) {
@@ -23,21 +29,30 @@ export class Collection<T> {
     this.#order = order;
   }
 
-  values(): IterableIterator<T> {
-    return this.#items.values();
+  /** The same array until an item changes. */
+  get list(): readonly T[] {
+    this.#list ??= [...this.#items.values()];
+    return this.#list;
   }
 
-  /** `undefined` deletes. */
-  set(key: string, item: T | undefined): void {
+  get(key: string): T | undefined {
+    return this.#items.get(key);
+  }
+
+  /** `undefined` deletes. Returns whether that is a change. */
+  set(key: string, item: T | undefined): boolean {
     const before = this.#items.get(key);
-    if (sameData(before, item)) return;
+    if (sameData(before, item)) return false;
     if (item === undefined) this.#items.delete(key);
     else this.#items.set(key, item);
+    this.#list = undefined;
     this.#changed(before, item);
+    return true;
   }
 
-  replace(items: ReadonlyMap<string, T>): void {
-    for (const key of this.#items.keys()) if (!items.has(key)) this.set(key, undefined);
+  /** With `within`, only the items that it picks are replaced. */
+  replace(items: ReadonlyMap<string, T>, within = (_item: T): boolean => true): void {
+    for (const [key, item] of this.#items) if (!items.has(key) && within(item)) this.set(key, undefined);
     const order = this.#order;
     for (const [key, item] of order ? [...items].sort((a, b) => order(a[1], b[1])) : items) this.set(key, item);
   }
@@ -57,14 +72,19 @@ type Collections = { readonly [Name in StoredKind]: Collection<RecordOf<Name>> }
 export class ClusterStore {
   readonly services = new Collection<Service>(() => this.#recordsChanged(), oldestFirst);
   readonly pods = new Collection<Pod>(() => this.#recordsChanged());
+  readonly policies = new Collection<PortPolicy>(() => this.#recordsChanged());
   readonly slices = new Collection<EndpointSlice>((before, after) => this.#index(before, after));
-  readonly #collections: Collections = this;
-  readonly #slicesByService = new Map<string, Set<EndpointSlice>>();
+  readonly versions = new Versions(KIND_NAMES);
   /** Tells the reconciler to look again. Sources also call it when their own state changes. */
   readonly notify: () => void;
+  readonly #collections: Collections = this;
+  readonly #slicesByService = new Map<string, Set<EndpointSlice>>();
+  #unreadSlices: ReadonlySet<string> = new Set();
   #node: Node | undefined;
   #poolNodes: PoolNodes | undefined;
+  #tierNodes: readonly PoolNodes[] = [];
   #records: Records | undefined;
+  #progress: Progress = { versions: {}, changes: 0 };
   #changes = noChanges();
 
   constructor(notify: () => void) {
@@ -79,38 +99,26 @@ export class ClusterStore {
     return this.#node;
   }
 
-  /** There is no way to delete it: a node whose object is gone keeps its last pool. */
-  setNode(node: Node): void {
-    if (sameData(this.#node, node)) return;
-    this.#node = node;
-    this.#recordsChanged();
-  }
-
   /** Missing until the Node is known. */
   get records(): Records | undefined {
     this.#records ??= this.#node && {
       node: this.#node,
-      services: [...this.services.values()],
-      pods: [...this.pods.values()],
+      services: this.services.list,
+      pods: this.pods.list,
+      policies: this.policies.list.length > 0 ? this.policies.list : undefined,
       poolNodes: this.#poolNodes,
+      tierNodes: this.#tierNodes.length > 0 ? this.#tierNodes : undefined,
     };
     return this.#records;
   }
 
-  /** Fills the store from a snapshot. */
-  restore({ node, poolNodes, ...records }: Records, slices: readonly EndpointSlice[]): void {
-    const lists = { ...records, slices };
-    this.setNode(node);
-    for (const name of STORED_KINDS)
-      this.collection(name).replace(new Map(lists[name].map((one) => [keyOf(one), one])));
-    if (poolNodes) this.setPoolNodes(poolNodes.pool, poolNodes.names);
+  get progress(): Progress {
+    return this.#progress;
   }
 
-  setPoolNodes(pool: string, names: Iterable<string>): void {
-    const poolNodes = { pool, names: [...names].sort() };
-    if (sameData(this.#poolNodes, poolNodes)) return;
-    this.#poolNodes = poolNodes;
-    this.#recordsChanged();
+  /** The keys of the Services whose slices are wanted, but have come from neither the source nor the snapshot yet. */
+  get unreadSlices(): ReadonlySet<string> {
+    return this.#unreadSlices;
   }
 
   slicesOf(service: string): readonly EndpointSlice[] {
@@ -121,6 +129,56 @@ export class ClusterStore {
     const changes = this.#changes;
     this.#changes = noChanges();
     return changes;
+  }
+
+  /** Fills the store from a snapshot. */
+  restore(saved: Records & { readonly versions?: Versions['saved'] }, slices: readonly EndpointSlice[]): void {
+    const { node, poolNodes, tierNodes = [], versions } = saved;
+    const lists = { ...saved, slices };
+    this.setNode(node);
+    for (const name of STORED_KINDS) {
+      this.collection(name).replace(new Map(lists[name]?.map((one) => [keyOf(nameOf(one)), one])));
+    }
+    if (poolNodes) this.setPoolNodes(poolNodes.pool, poolNodes.names);
+    this.setTierNodes(tierNodes);
+    this.versions.reset(versions);
+  }
+
+  /** There is no way to delete it: a node whose object is gone keeps its last pool. Returns whether it changed. */
+  setNode(node: Node): boolean {
+    if (sameData(this.#node, node)) return false;
+    this.#node = node;
+    this.#recordsChanged();
+    return true;
+  }
+
+  setPoolNodes(pool: string, names: Iterable<string>): void {
+    const poolNodes = { pool, names: [...names].sort() };
+    if (sameData(this.#poolNodes, poolNodes)) return;
+    this.#poolNodes = poolNodes;
+    this.#recordsChanged();
+  }
+
+  setTierNodes(pools: readonly PoolNodes[]): void {
+    if (sameData(this.#tierNodes, pools)) return;
+    this.#tierNodes = pools;
+    this.#recordsChanged();
+  }
+
+  setUnreadSlices(services: readonly string[]): void {
+    const [before, after] = [this.#unreadSlices, new Set(services)];
+    const changed = [...before, ...after].filter((service) => before.has(service) !== after.has(service));
+    if (changed.length === 0) return;
+    this.#unreadSlices = after;
+    for (const service of changed) this.#changes.slicesOf.add(service);
+    this.#note();
+  }
+
+  /** Called for each list, and for each event that changed a record. */
+  noteProgress(resource: Resource, version: string, by: 'list' | 'event'): void {
+    if (resource !== 'services' && resource !== 'policies' && resource !== 'node') return;
+    const { versions, changes } = this.#progress;
+    this.#progress = { versions: { ...versions, [resource]: version }, changes: changes + (by === 'list' ? 2 : 1) };
   }
 
   #index(before: EndpointSlice | undefined, after: EndpointSlice | undefined): void {

@@ -1,7 +1,7 @@
 import type { V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
 import type { KindName, ObjectOf } from '../cluster/kinds.ts';
 import { UNDATED } from '../cluster/manifests/schemas.ts';
-import { nameOf, slimNode, slimPod, slimService, slimSlice } from '../cluster/slim.ts';
+import { nameOf, slimNode, slimPod, slimPolicy, slimService, slimSlice } from '../cluster/slim.ts';
 import type { Diagnostic } from '../model/diagnostics.ts';
 import {
   describeOwner,
@@ -10,6 +10,7 @@ import {
   type Node,
   type ObjectRef,
   type Pod,
+  type PortPolicy,
   type Service,
 } from '../model/objects.ts';
 import type { Gateway, NodePool, Workload } from './schemas.ts';
@@ -41,6 +42,7 @@ export class Inventory {
   readonly pods = new Map<string, ListedPod>();
   readonly nodes = new Map<string, Node>();
   readonly slices = new Map<string, EndpointSlice>();
+  readonly policies = new Map<string, PortPolicy>();
   readonly gateways = new Map<string, Gateway>();
   /** The labels that each NodePool gives its nodes. */
   readonly nodePools = new Map<string, Readonly<Record<string, string>>>();
@@ -61,6 +63,7 @@ export class Inventory {
       const slice = slimSlice(object, '');
       if (slice !== undefined) this.slices.set(keyOf(slice), slice);
     },
+    policies: (policy) => this.policies.set(nameOf(policy.metadata).name, slimPolicy(policy)),
   };
 
   add<Name extends KindName>(name: Name, object: ObjectOf<Name>): void {

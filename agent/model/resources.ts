@@ -1,4 +1,13 @@
-export const RESOURCES = ['services', 'node', 'pods', 'endpointslices', 'pool_nodes', 'manifests'] as const;
+export const RESOURCES = [
+  'services',
+  'node',
+  'pods',
+  'policies',
+  'endpointslices',
+  'pool_nodes',
+  'tier_nodes',
+  'manifests',
+] as const;
 export type Resource = (typeof RESOURCES)[number];
 
 /** What only forwarding needs, and a node that merely opens and closes ports never downloads. */

@@ -1,27 +1,30 @@
 // HTTP to the API server. The Kubernetes client supplies authentication and types only:
 // its informer gives up after a 401, 429 or reset, ignores paging and keeps whole objects.
-import http from 'node:http';
-import https from 'node:https';
+import type { OutgoingHttpHeaders } from 'node:http';
+import type { RequestOptions } from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
-import type { KubeConfig, V1ListMeta, V1Status } from '@kubernetes/client-node';
-import type { ApiLocation } from '../../model/settings.ts';
+import type { KubeConfig, V1Status } from '@kubernetes/client-node';
 import { type Clock, systemClock } from '../../util/clock.ts';
 import { VERSION } from '../../util/version.ts';
-import { loadCredentials } from './credentials.ts';
+import { type Located, loadCredentials } from './credentials.ts';
+import { type ListMeta, readList } from './list-body.ts';
+import { proxyFor } from './proxy.ts';
+import { type Request, SILENCE_MS, Silence, Transport } from './transport.ts';
 
 const PAGE_SIZE = 500;
-/** Counts silence, not total time, so a long list over a slow link still arrives. */
-const SILENCE_MS = 15_000;
+const PATCH_TYPES = { merge: 'application/merge-patch+json', apply: 'application/apply-patch+yaml' };
 
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
 export interface Call {
-  readonly method?: 'GET' | 'POST' | 'PATCH';
+  readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly query?: Query;
-  /** Sent as JSON; with PATCH, as a JSON merge patch. */
+  /** Sent as JSON. */
   readonly body?: unknown;
+  /** How a PATCH is meant. `merge` unless given. */
+  readonly patch?: keyof typeof PATCH_TYPES;
   readonly accept?: string;
   readonly signal?: AbortSignal;
 }
@@ -51,45 +54,60 @@ export function hasStatus(error: unknown, ...statuses: number[]): error is ApiEr
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** The Accept header that asks for the metadata of one object, or of a list's. */
+export function metadataOnly(of: 'object' | 'list'): string {
+  const kind = of === 'list' ? 'PartialObjectMetadataList' : 'PartialObjectMetadata';
+  return `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
+}
+
 export class ApiClient {
-  readonly #location: ApiLocation;
-  readonly #agent: http.Agent;
-  readonly #transport: typeof http | typeof https;
   readonly server: string;
   readonly clock: Clock;
+  readonly transport: Transport;
+  /** When the API server itself last answered a request, and not just a proxy before it. */
+  answeredAt: number;
+  readonly #location: Located;
   #config: KubeConfig;
+  #serverDate: { readonly ms: number; readonly at: number } | undefined;
 
-  static async connect(location: ApiLocation, clock: Clock = systemClock): Promise<ApiClient> {
+  static async connect(location: Located, clock: Clock = systemClock): Promise<ApiClient> {
     return new ApiClient(location, await loadCredentials(location), clock);
   }
 
-  private constructor(location: ApiLocation, config: KubeConfig, clock: Clock) {
-    this.clock = clock;
+  private constructor(location: Located, config: KubeConfig, clock: Clock) {
+    const cluster = config.getCurrentCluster();
     this.#location = location;
     this.#config = config;
-    this.server = (config.getCurrentCluster()?.server ?? '').replace(/\/$/, '');
-    this.#transport = this.server.startsWith('http:') ? http : https;
-    // Reusing connections spares a thin link a TLS handshake for every watch.
-    this.#agent = new this.#transport.Agent({ keepAlive: true, keepAliveMsecs: 30_000, maxFreeSockets: 4 });
+    this.clock = clock;
+    this.answeredAt = clock.now();
+    this.server = (cluster?.server ?? '').replace(/\/$/, '');
+    const url = new URL(this.server);
+    this.transport = new Transport(url, proxyFor(url, cluster?.proxyUrl), clock);
+  }
+
+  /** Milliseconds since 1970 by the API server's clock, to about a second. By ours until it has answered. */
+  serverTime(): number {
+    return this.#serverDate ? this.#serverDate.ms + this.clock.now() - this.#serverDate.at : Date.now();
   }
 
   async json<T>(path: string, call: Call = {}): Promise<T> {
-    return JSON.parse(await this.#read(await this.#open(path, call, true)));
+    return JSON.parse(await text(this.chunksOf(await this.#open(path, call, true))));
   }
 
-  /** Lists a collection page by page, so that whole objects never pile up. */
+  /** One request for a list, whose items go to `take` as they arrive. */
+  async list<T>(path: string, call: Call, take: (item: T) => void): Promise<ListMeta> {
+    return readList(this.chunksOf(await this.#open(path, call, true)), take);
+  }
+
+  /** Lists a collection as it is now, page by page. */
   async *pages<T>(path: string, call: Call = {}): AsyncGenerator<Page<T>> {
     let token: string | undefined;
     do {
+      const items: T[] = [];
       const query = { ...call.query, limit: PAGE_SIZE, continue: token };
-      const { items, metadata } = await this.json<{
-        items?: T[] | null;
-        metadata?: V1ListMeta & { continue?: string };
-      }>(path, { ...call, query });
-      // Mistaking some proxy's 200 for an empty list would delete every object.
-      if (items === undefined || metadata === undefined) throw new Error(`the answer to ${path} is not a list`);
+      const metadata = await this.list<T>(path, { ...call, query }, (item) => items.push(item));
       token = metadata.continue || undefined;
-      yield { items: items ?? [], resourceVersion: metadata.resourceVersion ?? '' };
+      yield { items, resourceVersion: metadata.resourceVersion ?? '' };
     } while (token !== undefined);
   }
 
@@ -98,60 +116,80 @@ export class ApiClient {
     return this.#open(path, call, false);
   }
 
-  /** After one connection has died silently, the idle ones are as likely dead. */
-  dropIdleConnections(): void {
-    for (const socket of Object.values(this.#agent.freeSockets).flat()) socket?.destroy();
+  /** Fails once nothing has arrived for as long as `patienceMs` allows. */
+  async *chunksOf(body: Readable, patienceMs = (): number => SILENCE_MS): AsyncGenerator<string> {
+    const arm = (): (() => void) => this.clock.after(patienceMs(), () => body.destroy(new Silence()));
+    let cancel = arm();
+    try {
+      for await (const chunk of body.setEncoding('utf8')) {
+        this.transport.heardAt = this.clock.now();
+        cancel();
+        cancel = arm();
+        yield chunk;
+      }
+    } finally {
+      cancel();
+    }
+  }
+
+  /** Asks for the smallest answer that the first hop will give. `transport.heardAt` shows whether it came. */
+  async ping(signal: AbortSignal): Promise<void> {
+    if (this.transport.ping()) return;
+    // A token would be most of the bytes, and a refusal is as good an answer as any.
+    const { tls } = await this.#credentials();
+    const { body } = await this.transport.send({
+      method: 'GET',
+      path: this.#pathOf('/livez'),
+      headers: {},
+      tls,
+      signal,
+    });
+    body.resume();
   }
 
   async #open(path: string, call: Call, gzip: boolean): Promise<Readable> {
-    const response = await this.#send(path, call, gzip);
-    const gzipped = response.headers['content-encoding'] === 'gzip';
+    const { method = 'GET', query, body, patch = 'merge', accept = 'application/json', signal } = call;
+    const { headers, tls } = await this.#credentials();
+    Object.assign(headers, { accept, 'user-agent': `poolport/${VERSION}` });
+    if (gzip) headers['accept-encoding'] = 'gzip';
+    if (body !== undefined) headers['content-type'] = method === 'PATCH' ? PATCH_TYPES[patch] : 'application/json';
+    const json = body === undefined ? undefined : JSON.stringify(body);
+    const request = { method, path: this.#pathOf(path, query), headers, body: json, tls, signal };
+    const { status, headers: answer, body: raw } = await this.transport.send(request);
+
+    const date = Date.parse(answer.date ?? '');
+    if (date > 0) this.#serverDate = { ms: date, at: this.clock.now() };
+    if (status < 500) this.answeredAt = this.clock.now();
     // The callback may ignore errors: pipeline also raises them on the stream that it returns.
-    const body = gzipped ? pipeline(response, createGunzip({ chunkSize: 1 << 16 }), () => {}) : response;
-    const status = response.statusCode ?? 0;
-    if (status >= 200 && status < 300) return body;
+    const decoded =
+      answer['content-encoding'] === 'gzip' ? pipeline(raw, createGunzip({ chunkSize: 1 << 16 }), () => {}) : raw;
+    if (status >= 200 && status < 300) return decoded;
+    const message = messageIn(await text(this.chunksOf(decoded)));
     // The token may have been rotated since it was read.
     if (status === 401) this.#config = await loadCredentials(this.#location).catch(() => this.#config);
-    throw new ApiError(status, messageIn(await this.#read(body)), retryAfterMs(response.headers['retry-after']));
+    throw new ApiError(status, message, this.#retryAfterMs(answer['retry-after']));
   }
 
-  #read(body: Readable): Promise<string> {
-    return text(chunksOf(body, this.clock, () => SILENCE_MS));
-  }
-
-  async #send(path: string, call: Call, gzip: boolean): Promise<http.IncomingMessage> {
-    const { method = 'GET', query = {}, body, accept = 'application/json', signal } = call;
+  #pathOf(path: string, query: Query = {}): string {
     const url = new URL(this.server + path);
     for (const [name, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(name, `${value}`);
-    const headers: http.OutgoingHttpHeaders = { accept, 'user-agent': `poolport/${VERSION}` };
-    if (gzip) headers['accept-encoding'] = 'gzip';
-    if (body !== undefined) headers['content-type'] = `application/${method === 'PATCH' ? 'merge-patch+json' : 'json'}`;
-    const options: https.RequestOptions = { method, headers, signal };
-    await this.#config.applyToHTTPSOptions(options);
-    if (typeof headers.Authorization === 'string') headers.Authorization = headers.Authorization.trim();
-    if (!this.#config.getCurrentCluster()?.proxyUrl) options.agent = this.#agent;
-
-    return new Promise((resolve, reject) => {
-      const request = this.#transport.request(url, options, resolve).on('error', reject);
-      const cancel = this.clock.after(SILENCE_MS, () => request.destroy(new Error('the server went silent')));
-      request.on('response', cancel).on('close', cancel);
-      request.end(body === undefined ? undefined : JSON.stringify(body));
-    });
+    return url.pathname + url.search;
   }
-}
 
-/** Fails once nothing has arrived for as long as `patienceMs` allows. */
-export async function* chunksOf(body: Readable, clock: Clock, patienceMs: () => number): AsyncGenerator<string> {
-  const arm = (): (() => void) => clock.after(patienceMs(), () => body.destroy(new Error('the server went silent')));
-  let cancel = arm();
-  try {
-    for await (const chunk of body.setEncoding('utf8')) {
-      cancel();
-      cancel = arm();
-      yield chunk;
-    }
-  } finally {
-    cancel();
+  async #credentials(): Promise<Pick<Request, 'headers' | 'tls'>> {
+    const given: OutgoingHttpHeaders = {};
+    const options: RequestOptions = { headers: given };
+    await this.#config.applyToHTTPSOptions(options);
+    const { ca, cert, key, servername, auth, rejectUnauthorized } = options;
+    const { Authorization: bearer, ...headers } = given;
+    if (typeof bearer === 'string') headers.authorization = bearer.trim();
+    else if (auth) headers.authorization = `Basic ${Buffer.from(auth).toString('base64')}`;
+    return { headers, tls: { ca, cert, key, servername, ...(rejectUnauthorized === false && { rejectUnauthorized }) } };
+  }
+
+  #retryAfterMs(header: string | undefined): number {
+    if (header === undefined) return 0;
+    return (/^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - this.serverTime()) || 0;
   }
 }
 
@@ -163,9 +201,4 @@ function messageIn(body: string): string {
     // A proxy's error page is not JSON.
   }
   return body.slice(0, 200).replace(/\s+/g, ' ').trim();
-}
-
-function retryAfterMs(header: string | undefined): number {
-  if (header === undefined) return 0;
-  return (/^\d+$/.test(header) ? Number(header) * 1000 : Date.parse(header) - Date.now()) || 0;
 }

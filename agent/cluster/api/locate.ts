@@ -1,30 +1,23 @@
 // The API server, for a person at a laptop: credentials are found where kubectl finds them.
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import type { ApiLocation } from '../../model/settings.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
 import { printable } from '../../util/text.ts';
 import { type ApiClient, hasStatus } from './client.ts';
+import type { Located } from './credentials.ts';
 
 /** `--kubeconfig`, then $KUBECONFIG, then ~/.kube/config, then the pod's own account. */
-export function locate({ kubeconfig, apiServer }: ApiLocation, otherwise = ''): ApiLocation {
-  const found = kubeconfig ?? fromVariable() ?? [join(homedir(), '.kube', 'config')].find(existsSync);
-  if (found || apiServer || process.env.KUBERNETES_SERVICE_HOST) return { kubeconfig: found, apiServer };
+export function locate({ kubeconfig, apiServer, context }: ApiLocation, otherwise = ''): Located {
+  if (kubeconfig) return { kubeconfig, apiServer, context };
+  const listed = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
+  const merged = (listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')]).filter(existsSync);
+  if (merged.length > 0) return { merged, apiServer, context };
+  if (apiServer || process.env.KUBERNETES_SERVICE_HOST) return { apiServer, context };
+  if (listed.length > 0)
+    throw new Fatal(`no file of $KUBECONFIG exists (${printable(listed.join(', '))}); correct it`, 2);
   throw new Fatal(`there is no kubeconfig in $KUBECONFIG or ~/.kube/config; pass --kubeconfig${otherwise}`, 2);
-}
-
-/** Of several files, the one whose context kubectl would use. */
-function fromVariable(): string | undefined {
-  const paths = (process.env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
-  const setsContext = (path: string): boolean => {
-    try {
-      return /current-context"?:[ \t]*["']?\w/.test(readFileSync(path, 'utf8'));
-    } catch {
-      return false;
-    }
-  };
-  return paths.find(setsContext) ?? paths[0];
 }
 
 export function describeFailure(error: unknown, client: ApiClient, resource: string): string {

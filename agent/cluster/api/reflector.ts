@@ -1,178 +1,204 @@
 // List, then watch, for ever: resume where possible, list again where not, and back off on every failure.
-import type { V1ObjectMeta, V1Status } from '@kubernetes/client-node';
 import { keyOf } from '../../model/objects.ts';
 import { messageOf } from '../../util/errors.ts';
-import { Backoff, sleep } from '../../util/wait.ts';
+import { Backoff, jitter, sleep } from '../../util/wait.ts';
 import { nameOf } from '../slim.ts';
-import { type ApiClient, ApiError, chunksOf, hasStatus, type Query } from './client.ts';
+import { revisionOf } from '../versions.ts';
+import { type ApiClient, ApiError, hasStatus, metadataOnly, type Query } from './client.ts';
+import { GRACE_MS, Link, type LinkListener, MAX_BACKOFF_MS, retryAfterMs } from './link.ts';
+import { GoneAway } from './transport.ts';
+import { Garbled, linesOf, parseEvent, type Watched } from './watch-events.ts';
 
-/** How long past its `timeoutSeconds` a watch may stay silent before its connection counts as dead. */
-const GRACE_MS = 3000;
-const MAX_BACKOFF_MS = 8000;
-const MAX_RETRY_AFTER_MS = 300_000;
-/** Several times what etcd stores for one object. */
-const MAX_LINE = 16 << 20;
-
-interface Watched {
-  readonly metadata?: V1ObjectMeta;
-}
+/** A new list mends what no check can see, such as a restored etcd that has since passed our version. */
+const RELIST_MS = 23 * 3_600_000;
+/** A restart of the API server expires every watch once. Twice in a day means a busy kind. */
+const EXPIRIES_UNTIL_BOOKMARKS = 2;
 
 export interface Reflection<T, Slim> {
   readonly path: string;
+  /** Read anew for each request. Between lists, it may only come to leave out objects of no interest. */
   readonly query?: Query;
-  /** A field selector that only saves traffic, and is dropped if the server does not know its field. */
-  readonly optionalFieldSelector?: string;
   readonly metadataOnly?: boolean;
+  /** Its name in the link's `Versions`. With one, lists come from the API server's cache. Without, from etcd. */
+  readonly kind?: string;
   /** `undefined` for an object of no interest. */
   slim(object: T): Slim | undefined;
   /** Gets whole lists only, by `namespace/name`. */
-  replace(items: ReadonlyMap<string, Slim>): void;
-  set(key: string, item: Slim | undefined): void;
+  replace(items: ReadonlyMap<string, Slim>, version: string): void;
+  set(key: string, item: Slim | undefined, version: string): void;
   healthy(): void;
   failed(error: unknown): void;
+  /** How long to wait after this error, in place of the usual back-off. */
+  pauseAfter?(error: unknown): number | undefined;
 }
 
-type WatchEvent<T> =
-  | { readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK'; readonly object: T }
-  | { readonly type: 'ERROR'; readonly object: V1Status };
-
-/** An event was lost, so resuming would miss it. */
-class Garbled extends Error {}
+/** A cache answered with a list that is older than the view. */
+class Stale extends Error {}
 
 export class Reflector<T extends Watched, Slim> {
-  readonly #client: ApiClient;
+  readonly #link: Link;
+  readonly #ownsLink: boolean;
   readonly #reflection: Reflection<T, Slim>;
-  readonly #watchTimeoutMs: number;
-  #query: Query;
+  /** Missing when the next step is a list. */
   #version: string | undefined;
+  #cacheIsBehind = false;
+  #relistAt = 0;
+  #expiries = 0;
+  /** Ends the watch or the pause in progress. */
+  #interrupt = new AbortController();
+  #trusted: (() => void) | undefined;
 
-  constructor(client: ApiClient, reflection: Reflection<T, Slim>, watchTimeoutMs: number) {
-    this.#client = client;
+  /** Takes a link that it shares with others and that the caller runs, or the time-out for one of its own. */
+  constructor(client: ApiClient, reflection: Reflection<T, Slim>, link: Link | number = 20_000) {
+    const check = { path: reflection.path, query: { limit: 1 } };
+    this.#link = link instanceof Link ? link : new Link(client, { timeoutMs: link, check });
+    this.#ownsLink = this.#link !== link;
     this.#reflection = reflection;
-    this.#watchTimeoutMs = watchTimeoutMs;
-    this.#query = { fieldSelector: reflection.optionalFieldSelector, ...reflection.query };
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const { clock } = this.#client;
+    const listener: LinkListener = {
+      failed: (error) => {
+        this.#interrupt.abort();
+        this.#reflection.failed(error);
+      },
+      restored: () => {
+        this.#interrupt.abort();
+        this.#version = undefined;
+      },
+      trusted: () => this.#trusted?.(),
+    };
+    const stop = (): void => {
+      this.#link.listeners.delete(listener);
+      this.#interrupt.abort();
+      this.#trusted?.();
+    };
+    if (signal.aborted) return;
+    this.#link.listeners.add(listener);
+    signal.addEventListener('abort', stop, { once: true });
+    await Promise.all([this.#loop(signal), this.#ownsLink && this.#link.run(signal)]);
+  }
+
+  async #loop(signal: AbortSignal): Promise<void> {
+    const { clock } = this.#link.client;
     const backoff = new Backoff(250, MAX_BACKOFF_MS);
-    while (!signal.aborted) {
-      let opened = Number.POSITIVE_INFINITY;
-      let retryAfterMs = 0;
+    // The first list does not wait for the link's check, since a start should take one round trip.
+    for (; !signal.aborted; await this.#untilTrusted(signal)) {
+      this.#interrupt = new AbortController();
+      const { signal: interrupted } = this.#interrupt;
+      const started = clock.now();
+      let pauseMs: number | undefined;
       try {
-        if (this.#version === undefined) await this.#list(signal);
-        const lines = await this.#watch(signal);
-        opened = clock.now();
-        for await (const burst of lines) for (const line of burst) this.#apply(line);
-        if (clock.now() - opened >= 500) {
+        if (this.#version === undefined || started >= this.#relistAt) {
+          await this.#list(signal);
+          continue;
+        }
+        if (await this.#watch(interrupted)) {
           backoff.reset();
           continue;
         }
+        // The server may be shutting down, to come back with other data.
+        this.#link.doubt();
       } catch (error) {
-        if (signal.aborted) return;
-        if (this.#dropUnknownSelector(error)) continue;
-        if (clock.now() - opened >= 5000) backoff.reset();
-        if (mustListAgain(error)) this.#version = undefined;
-        if (error instanceof ApiError) retryAfterMs = Math.min(error.retryAfterMs, MAX_RETRY_AFTER_MS);
-        else this.#client.dropIdleConnections();
-        if (!hasStatus(error, 410)) this.#reflection.failed(error);
+        if (interrupted.aborted) continue;
+        pauseMs = this.#recover(error);
       }
-      await sleep(retryAfterMs + backoff.next(), signal, clock);
+      if (clock.now() - started >= 5000) backoff.reset();
+      await sleep((pauseMs ?? 0) + backoff.next(), interrupted, clock);
     }
+  }
+
+  async #untilTrusted(signal: AbortSignal): Promise<void> {
+    if (this.#link.trusted || signal.aborted) return;
+    await new Promise<void>((resolve) => {
+      this.#trusted = resolve;
+    });
+  }
+
+  /** Returns how long to wait, on top of the back-off. */
+  #recover(error: unknown): number {
+    const behind = error instanceof Stale || /too large resource version/i.test(messageOf(error));
+    const routine = hasStatus(error, 410) || error instanceof GoneAway || (behind && !this.#cacheIsBehind);
+    if (hasStatus(error, 410)) this.#expiries++;
+    if (behind || error instanceof Garbled || hasStatus(error, 410)) this.#version = undefined;
+    this.#cacheIsBehind ||= behind;
+    if (!hasStatus(error, 403, 404, 410)) this.#link.doubt();
+    if (!routine) this.#reflection.failed(error);
+    return this.#reflection.pauseAfter?.(error) ?? retryAfterMs(error);
   }
 
   async #list(signal: AbortSignal): Promise<void> {
+    const { client, versions } = this.#link;
+    const { path, query, kind } = this.#reflection;
+    const floor = kind === undefined ? undefined : versions.floorOf(kind);
+    const call = { query, accept: this.#accept('list'), signal };
     const items = new Map<string, Slim>();
+    const take = (object: T): void => {
+      const item = this.#reflection.slim(object);
+      if (item !== undefined) items.set(keyOf(nameOf(object.metadata)), item);
+    };
     let version = '';
-    const call = { query: this.#query, accept: this.#accept('PartialObjectMetadataList'), signal };
-    for await (const page of this.#client.pages<T>(this.#reflection.path, call)) {
-      for (const object of page.items) {
-        const item = this.#reflection.slim(object);
-        if (item !== undefined) items.set(keyOf(nameOf(object.metadata)), item);
+    if (floor === undefined || this.#cacheIsBehind) {
+      for await (const page of client.pages<T>(path, call)) {
+        for (const object of page.items) take(object);
+        version = page.resourceVersion;
       }
-      version = page.resourceVersion;
+    } else {
+      // With a limit, the server would read etcd.
+      const cached = { ...query, resourceVersion: floor, resourceVersionMatch: 'NotOlderThan' };
+      version = (await client.list(path, { ...call, query: cached }, take)).resourceVersion ?? '';
     }
     signal.throwIfAborted();
-    this.#reflection.replace(items);
-    this.#reflection.healthy();
+    // An offline yurthub answers from its own cache, whatever was asked.
+    if (revisionOf(version) < revisionOf(floor)) throw new Stale('the list is older than what is already known');
+
+    const now = client.clock.now();
+    if (now >= this.#relistAt) {
+      this.#expiries = 0;
+      this.#relistAt = now + RELIST_MS - jitter(RELIST_MS / 8);
+    }
+    this.#cacheIsBehind = false;
     this.#version = version;
+    versions.saw(version, kind);
+    this.#reflection.replace(items, version);
+    this.#reflection.healthy();
   }
 
-  /**
-   * Watches are short because an end that fails to come is the only sign of a silent link or proxy:
-   * an idle resource gets no bookmarks, and TCP keep-alives stop at the first proxy.
-   */
-  async #watch(signal: AbortSignal): Promise<AsyncIterable<string[]>> {
-    const timeoutSeconds = Math.max(1, Math.round((this.#watchTimeoutMs / 1000) * (0.8 + Math.random() * 0.2)));
-    const query = {
-      ...this.#query,
-      watch: 'true',
-      allowWatchBookmarks: 'true',
-      resourceVersion: this.#version,
-      timeoutSeconds,
-    };
-    const accept = this.#accept('PartialObjectMetadata');
-    const body = await this.#client.stream(this.#reflection.path, { query, accept, signal });
+  /** Returns whether it lasted as long as it was asked to. */
+  async #watch(signal: AbortSignal): Promise<boolean> {
+    const { client, watchMs } = this.#link;
+    const { clock } = client;
+    const timeoutSeconds = Math.max(1, Math.round(jitter(watchMs) / 1000));
+    // Bookmarks keep a filtered watch from expiring, but six watches' would cost more than all the PINGs.
+    const allowWatchBookmarks = this.#expiries >= EXPIRIES_UNTIL_BOOKMARKS ? 'true' : undefined;
+    const watch = { watch: 'true', allowWatchBookmarks, resourceVersion: this.#version, timeoutSeconds };
+    const call = { query: { ...this.#reflection.query, ...watch }, accept: this.#accept('object'), signal };
+    const asked = clock.now();
+    const body = await client.stream(this.#reflection.path, call);
     this.#reflection.healthy();
 
-    const { clock } = this.#client;
     const end = clock.now() + timeoutSeconds * 1000;
-    return linesOf(chunksOf(body, clock, () => Math.max(0, end - clock.now()) + GRACE_MS));
+    for await (const lines of linesOf(client.chunksOf(body, () => Math.max(0, end - clock.now()) + GRACE_MS))) {
+      for (const line of lines) if (!signal.aborted) this.#apply(line);
+    }
+    // The two clocks may differ a little in speed.
+    return clock.now() - asked >= timeoutSeconds * 990;
   }
 
   #apply(line: string): void {
     const event = parseEvent<T>(line);
     if (event.type === 'ERROR') throw ApiError.from(event.object);
     const { type, object } = event;
+    const version = object.metadata?.resourceVersion ?? this.#version ?? '';
+    this.#link.versions.saw(version, type === 'BOOKMARK' ? undefined : this.#reflection.kind);
     if (type !== 'BOOKMARK') {
       const item = type === 'DELETED' ? undefined : this.#reflection.slim(object);
-      this.#reflection.set(keyOf(nameOf(object.metadata)), item);
+      this.#reflection.set(keyOf(nameOf(object.metadata)), item, version);
     }
-    this.#version = object.metadata?.resourceVersion ?? this.#version;
+    this.#version = version;
   }
 
-  /** An offline yurthub answers 400 too, so the status alone proves nothing. */
-  #dropUnknownSelector(error: unknown): boolean {
-    const { optionalFieldSelector, query = {} } = this.#reflection;
-    if (optionalFieldSelector === undefined || this.#query.fieldSelector !== optionalFieldSelector) return false;
-    if (!hasStatus(error, 400) || !/field (label|selector)|spec\.type/i.test(error.message)) return false;
-    this.#query = query;
-    return true;
+  #accept(of: 'object' | 'list'): string | undefined {
+    return this.#reflection.metadataOnly ? metadataOnly(of) : undefined;
   }
-
-  #accept(kind: string): string | undefined {
-    return this.#reflection.metadataOnly
-      ? `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`
-      : undefined;
-  }
-}
-
-function mustListAgain(error: unknown): boolean {
-  // The last case follows a restore of etcd, when our version is ahead of the server's.
-  return error instanceof Garbled || hasStatus(error, 410) || /too large resource version/i.test(messageOf(error));
-}
-
-function parseEvent<T extends Watched>(line: string): WatchEvent<T> {
-  try {
-    const event: WatchEvent<T> = JSON.parse(line);
-    if (event.type === 'ERROR' ? event.object : event.type === 'BOOKMARK' && event.object.metadata) return event;
-    if (event.type !== 'ERROR' && /^(ADDED|MODIFIED|DELETED)$/.test(event.type) && event.object.metadata?.name)
-      return event;
-  } catch {
-    // Reported below, like any other line that is no event.
-  }
-  throw new Garbled(`the watch sent a malformed line: ${JSON.stringify(line.slice(0, 80))}`);
-}
-
-/** Yields each chunk's whole lines together, so that a burst reaches the store before the next sync starts. */
-async function* linesOf(chunks: AsyncIterable<string>): AsyncGenerator<string[]> {
-  let partial = '';
-  for await (const chunk of chunks) {
-    const lines = chunk.split('\n');
-    lines[0] = partial + lines[0];
-    partial = lines.pop() ?? '';
-    if (partial.length > MAX_LINE) throw new Garbled('the watch sent an endless line');
-    yield lines.filter((line) => line.trim() !== '');
-  }
-  if (partial.trim() !== '') throw new Error('the watch ended in the middle of an event');
 }

@@ -1,175 +1,148 @@
-import type { V1Node, V1ObjectMeta } from '@kubernetes/client-node';
+import type { V1Node } from '@kubernetes/client-node';
 import type { Node } from '../../model/objects.ts';
 import type { Needs, Resource } from '../../model/resources.ts';
-import { messageOf } from '../../util/errors.ts';
-import { LogOnce } from '../../util/log-once.ts';
 import { KINDS, type KindName, type ObjectOf, pathOf, type RecordOf, type StoredKind } from '../kinds.ts';
 import type { Source, SourceContext } from '../source.ts';
-import { type ApiClient, hasStatus } from './client.ts';
-import { type Reflection, Reflector } from './reflector.ts';
+import type { ApiClient, Query } from './client.ts';
+import { Link } from './link.ts';
+import { PoolWatch } from './pool-watch.ts';
+import { SliceWatches } from './slice-watches.ts';
+import { Watches } from './watches.ts';
 
 export interface ApiSourceOptions {
+  /** Those that are watched from the start. `need` can add pods. */
   readonly kinds: readonly KindName[];
   readonly watchTimeout: number;
 }
 
-interface Watch {
-  readonly stop: AbortController;
-  listed: boolean;
-  /** Set while its requests fail. */
-  failure?: 'refused' | 'other';
-}
-
-type Subject<T, Slim> = Omit<Reflection<T, Slim>, 'healthy' | 'failed'>;
-type Filter = Pick<Subject<unknown, unknown>, 'query' | 'optionalFieldSelector'>;
-
-/** Feeds the store from the API server, one watch per resource. */
+/** Feeds the store from the API server. */
 export class ApiSource implements Source {
-  readonly #client: ApiClient;
   readonly #context: SourceContext;
-  readonly #options: ApiSourceOptions;
-  readonly #watches = new Map<Resource, Watch>();
-  readonly #refusals = new LogOnce((message) => this.#context.log.error(message));
-  readonly #outages = new LogOnce((message) => this.#context.log.warn(message));
-  #pool: string | undefined;
-  #stopped = false;
+  readonly #kinds: readonly KindName[];
+  readonly #link: Link;
+  readonly #watches: Watches;
+  readonly #slices: SliceWatches;
+  readonly #ownPool: PoolWatch;
+  readonly #tierPools: PoolWatch;
 
-  constructor(client: ApiClient, context: SourceContext, options: ApiSourceOptions) {
-    this.#client = client;
+  constructor(client: ApiClient, context: SourceContext, { kinds, watchTimeout }: ApiSourceOptions) {
+    const { store, log, nodeName, poolLabel } = context;
     this.#context = context;
-    this.#options = options;
+    this.#kinds = kinds;
+    this.#link = new Link(client, {
+      timeoutMs: watchTimeout,
+      // A name makes it a read of one key, and a label that no Node has keeps the answer empty.
+      check: {
+        path: pathOf(KINDS.nodes),
+        query: { fieldSelector: `metadata.name=${nodeName}`, labelSelector: 'x,!x' },
+      },
+      versions: store.versions,
+      restored: (from, to) => log.warn(`etcd has gone back from revision ${from} to ${to}; reading everything again`),
+    });
+    this.#watches = new Watches(this.#link, context, () => this.#askForPoliciesAgain());
+    this.#slices = new SliceWatches(this.#watches, context);
+    this.#ownPool = new PoolWatch(this.#watches, 'pool_nodes', poolLabel, ([members], [pool]) => {
+      if (pool !== undefined) store.setPoolNodes(pool, members?.names ?? []);
+    });
+    this.#tierPools = new PoolWatch(this.#watches, 'tier_nodes', poolLabel, (pools) => store.setTierNodes(pools));
   }
 
   get complete(): boolean {
-    return this.#watches.size > 0 && [...this.#watches.values()].every(({ listed }) => listed);
+    const all = this.#watches.of();
+    return all.length > 0 && all.every(({ read }) => read !== 'not_yet');
   }
 
   get failing(): boolean {
-    return [...this.#watches.values()].some(({ failure }) => failure !== undefined);
+    return this.#watches.of().some(({ failure }) => failure !== undefined);
   }
 
   get refused(): boolean {
     // Without these two no new port can be decided.
-    return [this.#watches.get('services'), this.#watches.get('node')].some((watch) => watch?.failure === 'refused');
+    return [...this.#watches.of('services'), ...this.#watches.of('node')].some(({ failure }) => failure === 'refused');
   }
 
   hasRead(resource: Resource): boolean {
-    return this.#watches.get(resource)?.listed ?? false;
+    if (resource === 'endpointslices') return this.#slices.hasRead;
+    return this.#watches.of(resource).some(({ read }) => read !== 'not_yet');
   }
 
   async run(signal: AbortSignal): Promise<void> {
     this.#watchOwnNode();
-    // One watch for both types, so that a change from one to the other never looks like a deletion.
-    this.#watchKind('services', { optionalFieldSelector: 'spec.type!=ClusterIP,spec.type!=ExternalName' });
-    this.#watchKind('pods', { query: { fieldSelector: `spec.nodeName=${this.#context.nodeName}` } });
-    if (!signal.aborted) await new Promise((resolve) => signal.addEventListener('abort', resolve));
-    this.#stopped = true;
-    for (const { stop } of this.#watches.values()) stop.abort();
+    this.#watchKind('services');
+    if (this.#kinds.includes('policies')) this.#watchKind('policies');
+    if (this.#kinds.includes('pods')) this.#needPods(true);
+    await this.#link.run(signal);
+    this.#watches.close();
   }
 
-  need({ slicesOf, pool }: Needs): void {
-    const { monitor } = this.#context;
-    if (slicesOf.length > 0 && !this.#watches.has('endpointslices')) {
-      this.#watchKind('slices', { query: { labelSelector: '!service.kubernetes.io/headless' } });
+  need({ slicesOf, pool, tierPools, pods }: Needs): void {
+    this.#slices.need(slicesOf);
+    this.#ownPool.need(pool === undefined ? [] : [pool]);
+    this.#tierPools.need(tierPools);
+    this.#needPods(pods || this.#kinds.includes('pods'));
+  }
+
+  #needPods(needed: boolean): void {
+    const { store, nodeName } = this.#context;
+    const [watch] = this.#watches.of('pods');
+    if (needed) {
+      if (watch === undefined) this.#watchKind('pods', { fieldSelector: `spec.nodeName=${nodeName}` });
+      return;
     }
-    if (pool === undefined || pool === this.#pool) return;
-    this.#pool = pool;
-    this.#watches.get('pool_nodes')?.stop.abort();
-    monitor.healthy('pool_nodes');
-    this.#watchPool(pool);
+    if (watch !== undefined) this.#watches.stop(watch);
+    // Nothing would ever remove them, those from the snapshot included.
+    store.pods.replace(new Map());
   }
 
-  #watchKind<Name extends StoredKind>(name: Name, filter: Filter): void {
-    if (!this.#options.kinds.includes(name)) return;
+  /** Rights that have just arrived may include this one, and a view without the policies would open ports. */
+  #askForPoliciesAgain(): void {
+    const [watch] = this.#watches.of('policies');
+    if (watch?.read !== 'absent' || watch.failure !== undefined) return;
+    this.#watches.stop(watch);
+    this.#watchKind('policies');
+  }
+
+  #watchKind<Name extends StoredKind>(name: Name, query?: Query): void {
     const { store, nodeName } = this.#context;
     const [kind, collection] = [KINDS[name], store.collection(name)];
-    this.#start<ObjectOf<Name>, RecordOf<Name>>(kind.resource, {
-      path: pathOf(kind),
-      ...filter,
+    this.#watches.start<ObjectOf<Name>, RecordOf<Name>>({
+      kind,
+      query: () => query,
       slim: (object) => kind.slim(object, nodeName),
-      replace: (items) => collection.replace(items),
-      set: (key, item) => collection.set(key, item),
+      replace: (items, version) => {
+        collection.replace(items);
+        store.noteProgress(kind.resource, version, 'list');
+      },
+      set: (key, item, version) => collection.set(key, item) && store.noteProgress(kind.resource, version, 'event'),
+      // Once one has been seen, in the snapshot too, only a list or a watch can remove it.
+      mayBeAbsent: () => kind.optional === true && collection.list.length === 0,
     });
   }
 
   #watchOwnNode(): void {
     const { store, nodeName, log } = this.#context;
     let missing = false;
-    const set = (node: Node | undefined): void => {
-      if (node !== undefined) store.setNode(node);
-      else if (!missing && store.node) log.warn(`Node ${nodeName} is gone from the API server; keeping its last pool`);
-      else if (!missing)
-        log.error(`there is no Node "${nodeName}"; set --node-name to a name from "kubectl get nodes"`);
+    const set = (node: Node | undefined): boolean => {
+      if (node === undefined && !missing) {
+        if (store.node) log.warn(`Node ${nodeName} is gone from the API server; keeping its last pool`);
+        else log.error(`there is no Node "${nodeName}"; set --node-name to a name from "kubectl get nodes"`);
+      }
       missing = node === undefined;
+      // The snapshot of an earlier Node, perhaps of another cluster, is dropped. Its policies must not outlive it.
+      const foreign = node?.uid && store.node?.uid && node.uid !== store.node.uid;
+      if (foreign && !this.hasRead('policies')) store.policies.replace(new Map());
+      return node !== undefined && store.setNode(node);
     };
-    this.#start<V1Node, Node>('node', {
-      path: pathOf(KINDS.nodes),
-      query: { fieldSelector: `metadata.name=${nodeName}` },
+    this.#watches.start<V1Node, Node>({
+      kind: KINDS.nodes,
+      query: () => ({ fieldSelector: `metadata.name=${nodeName}` }),
       slim: (node) => KINDS.nodes.slim(node, nodeName),
-      replace: (nodes) => set([...nodes.values()].find(({ name }) => name === nodeName)),
-      set: (key, node) => key.endsWith(`/${nodeName}`) && set(node),
+      replace: (nodes, version) => {
+        set([...nodes.values()].find(({ name }) => name === nodeName));
+        store.noteProgress('node', version, 'list');
+      },
+      set: (key, node, version) =>
+        key.endsWith(`/${nodeName}`) && set(node) && store.noteProgress('node', version, 'event'),
     });
-  }
-
-  #watchPool(pool: string): void {
-    const { store, poolLabel } = this.#context;
-    let names = new Map<string, string>();
-    this.#start<V1Node, string>('pool_nodes', {
-      path: pathOf(KINDS.nodes),
-      query: { labelSelector: `${poolLabel}=${pool}` },
-      metadataOnly: true,
-      slim: ({ metadata }) => (metadata?.labels?.[poolLabel] === pool ? metadata.name : undefined),
-      replace: (all) => {
-        names = new Map(all);
-        store.setPoolNodes(pool, names.values());
-      },
-      set: (key, name) => {
-        if (name === undefined) names.delete(key);
-        else names.set(key, name);
-        if (pool === this.#pool) store.setPoolNodes(pool, names.values());
-      },
-    });
-  }
-
-  #start<T extends { metadata?: V1ObjectMeta }, Slim>(resource: Resource, subject: Subject<T, Slim>): void {
-    if (this.#stopped) return;
-    const { store, log, monitor } = this.#context;
-    const watch: Watch = { stop: new AbortController(), listed: false };
-    this.#watches.set(resource, watch);
-    const reflection: Reflection<T, Slim> = {
-      ...subject,
-      replace: (items) => {
-        subject.replace(items);
-        watch.listed = true;
-        monitor.listed(resource);
-        store.notify();
-      },
-      healthy: () => {
-        if (watch.failure === undefined) return;
-        watch.failure = undefined;
-        for (const once of [this.#refusals, this.#outages]) once.set(undefined, resource);
-        log.info({ resource }, 'the watch is back');
-        monitor.healthy(resource);
-        store.notify();
-      },
-      failed: (error) => {
-        const refused = hasStatus(error, 401, 403);
-        watch.failure = refused ? 'refused' : 'other';
-        (refused ? this.#refusals : this.#outages).set(this.#explain(error, subject.path), resource);
-        monitor.failed(resource);
-        store.notify();
-      },
-    };
-    void new Reflector(this.#client, reflection, this.#options.watchTimeout).run(watch.stop.signal);
-  }
-
-  #explain(error: unknown, path: string): string {
-    if (hasStatus(error, 403)) {
-      return `the API server forbids (403) reading ${path.split('/').at(-1)}; grant list and watch on them, as the RBAC in daemonset/poolport.yaml does`;
-    }
-    if (hasStatus(error, 401)) {
-      return "the API server rejects the agent's credentials (401); check its ServiceAccount token or --kubeconfig";
-    }
-    return `cannot read from the API server at ${this.#client.server} (${messageOf(error)}); retrying`;
   }
 }

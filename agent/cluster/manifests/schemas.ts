@@ -241,4 +241,5 @@ export const SCHEMAS: { readonly [Name in KindName]: v.GenericSchema<unknown, Ob
   nodes: NodeSchema,
   pods: PodSchema,
   slices: SliceSchema,
+  policies: fields({ metadata: Metadata, spec: v.optional(v.unknown()) }),
 };

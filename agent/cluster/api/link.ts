@@ -1,0 +1,143 @@
+// What the watches on one server share: noticing that the link is silent, and checking the server before they resume.
+//
+//   in doubt ── the server tells its version ──> trusted ── quiet for the time-out ──> PING
+//       ^────── a watch breaks, or a PING gets no answer ──┘
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { Backoff, sleep, Wakeup } from '../../util/wait.ts';
+import { revisionOf, Versions } from '../versions.ts';
+import { type ApiClient, ApiError, hasStatus, metadataOnly, type Query } from './client.ts';
+import { Silence } from './transport.ts';
+
+/** How long past its time an answer may be before the connection counts as dead. */
+export const GRACE_MS = 3000;
+export const MAX_BACKOFF_MS = 8000;
+const MAX_RETRY_AFTER_MS = 300_000;
+const MAX_WATCH_MS = 3_600_000;
+/** A PING proves only the first hop. After this many time-outs with nothing but PINGs, the server itself is asked. */
+const TIMEOUTS_PER_CHECK = 15;
+
+export interface LinkOptions {
+  /** How long a silent link can go unnoticed. */
+  readonly timeoutMs: number;
+  /** A list that costs the server one read of etcd, and so tells its present version. */
+  readonly check: { readonly path: string; readonly query: Query };
+  readonly versions?: Versions;
+  restored?(from: number, to: number): void;
+}
+
+export interface LinkListener {
+  /** The link or the server has failed, so an open watch cannot be trusted. */
+  failed(error: unknown): void;
+  /** etcd has gone back in time. A watch from the old version would be accepted, and stay silent. */
+  restored(): void;
+  trusted(): void;
+}
+
+export function retryAfterMs(error: unknown): number {
+  return error instanceof ApiError ? Math.min(error.retryAfterMs, MAX_RETRY_AFTER_MS) : 0;
+}
+
+export class Link {
+  readonly client: ApiClient;
+  readonly versions: Versions;
+  readonly listeners = new Set<LinkListener>();
+  readonly #options: LinkOptions;
+  readonly #wakeup: Wakeup;
+  /** Counted, since a doubt that arises during a check needs another. */
+  #doubts = 1;
+  #checkedDoubts = 0;
+
+  constructor(client: ApiClient, options: LinkOptions) {
+    this.client = client;
+    this.versions = options.versions ?? new Versions();
+    this.#options = options;
+    this.#wakeup = new Wakeup(client.clock);
+  }
+
+  get trusted(): boolean {
+    return this.#doubts === this.#checkedDoubts;
+  }
+
+  get checkIntervalMs(): number {
+    return TIMEOUTS_PER_CHECK * this.#options.timeoutMs;
+  }
+
+  /**
+   * The longest that a watch lasts, which is also when lost rights show.
+   * It is an hour at the default time-out of 20 s, and 9 s for one of 1 s, which asks for speed and not for few bytes.
+   */
+  get watchMs(): number {
+    return Math.min(MAX_WATCH_MS, 9 * (this.#options.timeoutMs / 1000) ** 2 * 1000);
+  }
+
+  /** No watch may open until the server has been checked. */
+  doubt(): void {
+    if (this.trusted) this.#wakeup.notify();
+    this.#doubts++;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const backoff = new Backoff(250, MAX_BACKOFF_MS);
+    while (!signal.aborted) {
+      try {
+        await this.#step(signal);
+        backoff.reset();
+      } catch (error) {
+        if (signal.aborted) return;
+        // A busy server has not failed, and dropping working watches would only add to its load.
+        if (!(this.trusted && hasStatus(error, 429))) {
+          this.#doubts++;
+          for (const listener of this.listeners) listener.failed(error);
+        }
+        await sleep(retryAfterMs(error) + backoff.next(), signal, this.client.clock);
+      }
+    }
+  }
+
+  async #step(signal: AbortSignal): Promise<void> {
+    const { clock, transport, answeredAt, server } = this.client;
+    const pingAt = transport.heardAt + this.#options.timeoutMs;
+    const checkAt = answeredAt + this.checkIntervalMs;
+    if (!this.trusted || clock.now() >= checkAt) return this.#check(signal);
+    if (clock.now() < pingAt) return this.#wakeup.wait(signal, Math.min(pingAt, checkAt) - clock.now());
+    // Plain HTTP means a proxy on this node. yurthub answers while it is offline too, but refuses the check.
+    await this.#expectAnswer(server.startsWith('http:') ? this.#check(signal) : this.client.ping(signal), signal);
+  }
+
+  async #expectAnswer(asking: Promise<void>, signal: AbortSignal): Promise<void> {
+    const { clock, transport } = this.client;
+    const before = transport.heardAt;
+    const deadline = async (): Promise<void> => {
+      await sleep(GRACE_MS, signal, clock);
+      // After a pause of this process, the answer may be waiting to be read.
+      await nextTurn();
+      if (transport.heardAt > before || signal.aborted) return;
+      const silence = new Silence();
+      transport.reset(silence);
+      throw silence;
+    };
+    await Promise.all([asking, deadline()]);
+  }
+
+  async #check(signal: AbortSignal): Promise<void> {
+    const { path, query } = this.#options.check;
+    const [doubts, highest] = [this.#doubts, this.versions.highest];
+    const { resourceVersion } = await this.client
+      .list(path, { query, accept: metadataOnly('list'), signal }, () => {})
+      .catch((error) => {
+        // The server is there. Each watch finds out about its own rights.
+        if (hasStatus(error, 403)) return { resourceVersion: undefined };
+        throw error;
+      });
+    const present = revisionOf(resourceVersion);
+    if (present < highest) {
+      this.versions.reset();
+      this.#options.restored?.(highest, present);
+      for (const listener of this.listeners) listener.restored();
+    }
+    this.versions.saw(resourceVersion);
+    const wasTrusted = this.trusted;
+    this.#checkedDoubts = doubts;
+    if (this.trusted && !wasTrusted) for (const listener of this.listeners) listener.trusted();
+  }
+}

@@ -1,0 +1,95 @@
+// The names of the Nodes in some pools, from their metadata alone.
+import type { V1Node } from '@kubernetes/client-node';
+import type { PoolNodes } from '../../model/objects.ts';
+import { matchesPatterns, parsePatterns } from '../../model/patterns.ts';
+import type { Resource } from '../../model/resources.ts';
+import { groupBy } from '../../util/collections.ts';
+import { sameData } from '../../util/same-data.ts';
+import { compareText } from '../../util/text.ts';
+import { KINDS } from '../kinds.ts';
+import type { Watch, Watches } from './watches.ts';
+
+/** The API server would refuse the whole selector for one name that no label can have. */
+const LABEL_VALUE = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
+/** Keeps a URL within what proxies accept. */
+const MAX_NAMES_LENGTH = 6000;
+
+interface Member {
+  readonly pool: string;
+  readonly name: string;
+}
+
+export class PoolWatch {
+  readonly #watches: Watches;
+  readonly #resource: Resource;
+  readonly #label: string;
+  readonly #publish: (pools: PoolNodes[], patterns: readonly string[]) => void;
+  #patterns: readonly string[] | undefined;
+  #watch: Watch | undefined;
+
+  /** `publish` gets the pools that have Nodes, in order, whenever that may have changed. */
+  constructor(
+    watches: Watches,
+    resource: Resource,
+    label: string,
+    publish: (pools: PoolNodes[], patterns: readonly string[]) => void,
+  ) {
+    this.#watches = watches;
+    this.#resource = resource;
+    this.#label = label;
+    this.#publish = publish;
+  }
+
+  need(patterns: readonly string[]): void {
+    if (sameData(patterns, this.#patterns)) return;
+    this.#patterns = patterns;
+    if (this.#watch) this.#watches.stop(this.#watch);
+    this.#watch = patterns.length > 0 ? this.#start(patterns) : undefined;
+    if (patterns.length === 0) this.#publish([], patterns);
+  }
+
+  #start(patterns: readonly string[]): Watch {
+    const parsed = parsePatterns(patterns);
+    const others = new Set<string>();
+    let members = new Map<string, Member>();
+    const publish = (): void => {
+      const pools = [...groupBy(members.values(), ({ pool }) => pool)].sort(([a], [b]) => compareText(a, b));
+      this.#publish(
+        pools.map(([pool, nodes]) => ({ pool, names: nodes.map(({ name }) => name).sort() })),
+        patterns,
+      );
+    };
+    return this.#watches.start<V1Node, Member>({
+      kind: KINDS.nodes,
+      resource: this.#resource,
+      metadataOnly: true,
+      query: () => ({ labelSelector: selectorFor(this.#label, patterns, others) }),
+      slim: ({ metadata }) => {
+        const pool = metadata?.labels?.[this.#label];
+        if (pool && matchesPatterns(parsed, pool)) return { pool, name: metadata?.name ?? '' };
+        if (pool) others.add(pool);
+        return undefined;
+      },
+      replace: (all) => {
+        members = new Map(all);
+        publish();
+      },
+      set: (key, member) => {
+        if (sameData(members.get(key), member)) return;
+        if (member === undefined) members.delete(key);
+        else members.set(key, member);
+        publish();
+      },
+    });
+  }
+}
+
+/** A selector has no wildcards. With one, the first list takes every pool, and later requests leave out `others`. */
+export function selectorFor(label: string, patterns: readonly string[], others: Iterable<string>): string {
+  const named = patterns.filter((pattern) => LABEL_VALUE.test(pattern)).join();
+  if (!patterns.some((pattern) => pattern.includes('*')) && named.length <= MAX_NAMES_LENGTH) {
+    return `${label} in (${named})`;
+  }
+  const excluded = `${[...others]},`.slice(0, MAX_NAMES_LENGTH).replace(/,[^,]*$/, '');
+  return excluded === '' ? label : `${label},${label} notin (${excluded})`;
+}

@@ -1,0 +1,115 @@
+// The EndpointSlices of just the Services that this node forwards: one watch for those of each namespace.
+import type { V1EndpointSlice } from '@kubernetes/client-node';
+import type { EndpointSlice } from '../../model/objects.ts';
+import type { Needs } from '../../model/resources.ts';
+import { groupBy } from '../../util/collections.ts';
+import { sameData } from '../../util/same-data.ts';
+import { KINDS } from '../kinds.ts';
+import type { SourceContext } from '../source.ts';
+import type { Watch, Watches } from './watches.ts';
+
+/** Keeps a URL within what proxies accept. */
+const NAMES_PER_WATCH = 50;
+/** Beyond this, one watch of all slices costs the server less, and stays within its limit on HTTP/2 streams. */
+const MAX_WATCHES = 32;
+
+interface Group {
+  readonly namespace?: string;
+  readonly labelSelector: string;
+  /** By key. Missing for all. */
+  readonly services?: ReadonlySet<string>;
+}
+
+const EVERYTHING: Group = { labelSelector: '!service.kubernetes.io/headless' };
+
+function groupsFor(wanted: Needs['slicesOf']): Group[] {
+  if (wanted === 'all') return [EVERYTHING];
+  const groups: Group[] = [];
+  for (const [namespace, keys] of groupBy(wanted.toSorted(), (key) => key.slice(0, key.indexOf('/')))) {
+    while (keys.length > 0) {
+      const some = keys.splice(0, NAMES_PER_WATCH);
+      const names = some.map((key) => key.slice(namespace.length + 1));
+      groups.push({ namespace, labelSelector: `kubernetes.io/service-name in (${names})`, services: new Set(some) });
+    }
+  }
+  return groups.length > MAX_WATCHES ? [EVERYTHING] : groups;
+}
+
+function covers({ services }: Group, service: string): boolean {
+  return services?.has(service) ?? true;
+}
+
+/** While one watch replaces another, the store keeps the slices that it has, so that working ports notice nothing. */
+export class SliceWatches {
+  /** True once nothing in the store is from the snapshot. */
+  hasRead = false;
+  readonly #watches: Watches;
+  readonly #context: SourceContext;
+  #running = new Map<Group, Watch>();
+  #wanted: Needs['slicesOf'] | undefined;
+  #regrouped = true;
+  /** The wanted Services whose slices have been listed. */
+  #listed = new Set<string>();
+
+  constructor(watches: Watches, context: SourceContext) {
+    this.#watches = watches;
+    this.#context = context;
+  }
+
+  need(wanted: Needs['slicesOf']): void {
+    if (sameData(wanted, this.#wanted)) return;
+    this.#wanted = wanted;
+    this.#regrouped = false;
+    this.#update();
+  }
+
+  #update(): void {
+    const { store } = this.#context;
+    // A stream of new Services would otherwise cancel each list before its end.
+    const listing = [...this.#running.values()].some(({ read, failure }) => read === 'not_yet' && !failure);
+    if (!this.#regrouped && !listing) this.#regroup(groupsFor(this.#wanted ?? []));
+
+    const listed = [...this.#running].flatMap(([group, { read }]) => (read === 'listed' ? group : []));
+    const wanted = this.#wanted === 'all' ? [] : (this.#wanted ?? []);
+    this.#listed = new Set(wanted.filter((key) => this.#listed.has(key) || listed.some((one) => covers(one, key))));
+    store.setUnreadSlices(wanted.filter((key) => !this.#listed.has(key) && store.slicesOf(key).length === 0));
+    this.hasRead ||= this.#regrouped && listed.length === this.#running.size;
+  }
+
+  #regroup(groups: readonly Group[]): void {
+    const before = this.#running;
+    this.#regrouped = true;
+    this.#running = new Map();
+    for (const group of groups) {
+      const same = [...before].find(([{ namespace, labelSelector }]) => {
+        return namespace === group.namespace && labelSelector === group.labelSelector;
+      });
+      if (same !== undefined) before.delete(same[0]);
+      this.#running.set(group, same?.[1] ?? this.#start(group));
+    }
+    for (const watch of before.values()) this.#watches.stop(watch);
+    // Slices that nothing watches would be out of date if their Service came back.
+    this.#context.store.slices.replace(new Map(), ({ service }) => !groups.some((group) => covers(group, service)));
+  }
+
+  #start(group: Group): Watch {
+    const { store, nodeName } = this.#context;
+    const isOurs = ({ service }: EndpointSlice): boolean => covers(group, service);
+    return this.#watches.start<V1EndpointSlice, EndpointSlice>({
+      kind: KINDS.slices,
+      namespace: group.namespace,
+      query: () => ({ labelSelector: group.labelSelector }),
+      slim: (object) => {
+        const slice = KINDS.slices.slim(object, nodeName);
+        return slice && isOurs(slice) ? slice : undefined;
+      },
+      replace: (slices) => store.slices.replace(slices, isOurs),
+      set: (key, slice) => {
+        // A slice that is relabelled for another Service can reach that one's watch first.
+        const subject = slice ?? store.slices.get(key);
+        if (subject && isOurs(subject)) store.slices.set(key, slice);
+      },
+      settled: () => this.#update(),
+    });
+  }
+}

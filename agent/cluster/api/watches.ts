@@ -1,0 +1,154 @@
+// The agent's running watches, and what their states add up to in logs, metrics and start-up.
+import type { Resource } from '../../model/resources.ts';
+import { messageOf } from '../../util/errors.ts';
+import { LogOnce } from '../../util/log-once.ts';
+import type { Kind } from '../kinds.ts';
+import { pathOf } from '../kinds.ts';
+import type { SourceContext } from '../source.ts';
+import { hasStatus } from './client.ts';
+import type { Link } from './link.ts';
+import { type Reflection, Reflector } from './reflector.ts';
+import type { Watched } from './watch-events.ts';
+
+export interface Subject<T, Slim> extends Pick<Reflection<T, Slim>, 'metadataOnly' | 'slim' | 'replace' | 'set'> {
+  readonly kind: Kind;
+  /** The kind's own, unless given. */
+  readonly resource?: Resource;
+  readonly namespace?: string;
+  query?(): Reflection<T, Slim>['query'];
+  /** Whether a 403 or 404 now means that there are no such objects. */
+  mayBeAbsent?(): boolean;
+  /** Called after each list and each failure. */
+  settled?(): void;
+}
+
+export interface Watch {
+  readonly resource: Resource;
+  readonly stop: AbortController;
+  /** `absent` is an optional kind that the cluster lacks, or that the agent has no right to. */
+  read: 'not_yet' | 'listed' | 'absent';
+  /** Set while its requests fail. */
+  failure?: 'refused' | 'other';
+}
+
+export class Watches {
+  readonly #link: Link;
+  readonly #context: SourceContext;
+  readonly #recovered: () => void;
+  readonly #all = new Set<Watch>();
+  readonly #refusals = new LogOnce((message) => this.#context.log.error(message));
+  readonly #outages = new LogOnce((message) => this.#context.log.warn(message));
+  readonly #absences = new LogOnce((message) => this.#context.log.info(message));
+  readonly #absentSince = new Map<Resource, number>();
+  #closed = false;
+
+  /** `recovered` is called when a watch that was refused works again. */
+  constructor(link: Link, context: SourceContext, recovered: () => void) {
+    this.#link = link;
+    this.#context = context;
+    this.#recovered = recovered;
+  }
+
+  /** All of them, or those of one resource. */
+  of(resource?: Resource): Watch[] {
+    return [...this.#all].filter((watch) => resource === undefined || watch.resource === resource);
+  }
+
+  start<T extends Watched, Slim>(subject: Subject<T, Slim>): Watch {
+    const { store, monitor } = this.#context;
+    const { kind, resource = kind.resource } = subject;
+    const watch: Watch = { resource, stop: new AbortController(), read: 'not_yet' };
+    const isAbsence = (error: unknown): boolean => hasStatus(error, 403, 404) && subject.mayBeAbsent?.() === true;
+    const reflection: Reflection<T, Slim> = {
+      ...subject,
+      kind: kind.name,
+      path: pathOf(kind, subject.namespace),
+      get query() {
+        return subject.query?.();
+      },
+      replace: (items, version) => {
+        subject.replace(items, version);
+        watch.read = 'listed';
+        this.#absences.set(undefined, resource);
+        monitor.listed(resource);
+        subject.settled?.();
+        store.notify();
+      },
+      healthy: () => this.#healthy(watch),
+      failed: (error) => {
+        if (isAbsence(error)) this.#absent(watch, kind, error);
+        else this.#failed(watch, kind, error);
+        subject.settled?.();
+      },
+      pauseAfter: (error) => (isAbsence(error) ? this.#pauseWhileAbsent(resource) : undefined),
+    };
+    this.#all.add(watch);
+    if (!this.#closed) void new Reflector(this.#link.client, reflection, this.#link).run(watch.stop.signal);
+    return watch;
+  }
+
+  stop(watch: Watch): void {
+    watch.stop.abort();
+    this.#all.delete(watch);
+    if (watch.failure !== undefined) this.#clearIfHealthy(watch.resource);
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const { stop } of this.#all) stop.abort();
+  }
+
+  #healthy(watch: Watch): void {
+    const { failure, resource } = watch;
+    if (failure === undefined || watch.stop.signal.aborted) return;
+    watch.failure = undefined;
+    if (this.#clearIfHealthy(resource)) this.#context.log.info({ resource }, 'the watch is back');
+    if (failure === 'refused' && watch.read !== 'absent') this.#recovered();
+    this.#context.store.notify();
+  }
+
+  #clearIfHealthy(resource: Resource): boolean {
+    if (this.of(resource).some(({ failure }) => failure !== undefined)) return false;
+    for (const once of [this.#refusals, this.#outages]) once.set(undefined, resource);
+    this.#context.monitor.healthy(resource);
+    return true;
+  }
+
+  #failed(watch: Watch, kind: Kind, error: unknown): void {
+    const refused = hasStatus(error, 401, 403);
+    const failure = refused ? 'refused' : 'other';
+    (refused ? this.#refusals : this.#outages).set(this.#explain(error, kind), watch.resource);
+    this.#context.monitor.failed(watch.resource);
+    if (watch.failure !== failure) this.#context.store.notify();
+    watch.failure = failure;
+  }
+
+  #absent(watch: Watch, { plural }: Kind, error: unknown): void {
+    const cause = hasStatus(error, 403) ? `the agent may not list ${plural}` : `the cluster has no CRD for ${plural}`;
+    this.#absences.set(`${cause}, so none apply; the agent will notice when that changes`, watch.resource);
+    if (watch.read !== 'absent') this.#context.store.notify();
+    watch.read = 'absent';
+    this.#healthy(watch);
+  }
+
+  /** Nothing announces a new CRD or right. It is likeliest soon after an install, so the asking slows down. */
+  #pauseWhileAbsent(resource: Resource): number {
+    const now = this.#link.client.clock.now();
+    const since = this.#absentSince.get(resource) ?? now;
+    this.#absentSince.set(resource, since);
+    return Math.min(1000 + (now - since) / 4, this.#link.checkIntervalMs * 0.9);
+  }
+
+  #explain(error: unknown, { plural, optional }: Kind): string {
+    if (hasStatus(error, 403)) {
+      return `the API server forbids (403) reading ${plural}; grant list and watch on them, as the RBAC in daemonset/poolport.yaml does`;
+    }
+    if (hasStatus(error, 401)) {
+      return "the API server rejects the agent's credentials (401); check its ServiceAccount token or --kubeconfig";
+    }
+    if (hasStatus(error, 404) && optional) {
+      return `the API server has no ${plural} (404), so the last known ones stay in force; install their CRD again`;
+    }
+    return `cannot read from the API server at ${this.#link.client.server} (${messageOf(error)}); retrying`;
+  }
+}
