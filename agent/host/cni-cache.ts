@@ -2,7 +2,7 @@
 // File times cannot tell the two apart, since these boxes may have no clock. A sandbox's host-side link
 // can: it does not survive a reboot. For a file that names no link, we remember which files we have seen.
 
-import { readdirSync, readFileSync, statSync } from 'node:fs';
+import { type FSWatcher, readdirSync, readFileSync, statSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { addressesIn, isLoopback } from '../model/addresses.ts';
@@ -46,6 +46,11 @@ export class CniCache {
   get memory(): KnownCniFiles {
     const seen = this.#linkless();
     return { seen, fromEarlierBoots: seen.filter((id) => this.#earlier.has(id)) };
+  }
+
+  /** Missing if the folder cannot be watched. */
+  watch(changed: () => void): FSWatcher | undefined {
+    return orNothing(() => watch(this.#directory, changed).on('error', changed));
   }
 
   /** The sandboxes made during this boot. */

@@ -1,13 +1,28 @@
-// The node's network links and their addresses.
-import { addressesIn } from '../model/addresses.ts';
-import type { run } from '../util/exec.ts';
+// The node's network links, addresses and default routes.
+import { networkInterfaces } from 'node:os';
+import { canonicalAddress, type Family, isLoopback } from '../model/addresses.ts';
+import type { Exec } from '../util/exec.ts';
 import { readProc } from './proc.ts';
 
 export const IPVS_LINK = 'kube-ipvs0';
 
-interface Link {
+export interface LinkAddress {
+  readonly link: string;
+  readonly address: string;
+  readonly prefix: number;
+  /** Leased by DHCP or made by SLAAC. */
+  readonly dynamic?: boolean;
+  /** An IPv6 privacy address, which is for outgoing connections. */
+  readonly temporary?: boolean;
+}
+
+interface ListedLink {
   readonly ifname?: string;
-  readonly addr_info?: readonly { readonly local?: string; readonly scope?: string }[];
+  readonly addr_info?: readonly { local?: string; prefixlen?: number; dynamic?: boolean; temporary?: boolean }[];
+}
+
+export function isLinkLocal(address: string): boolean {
+  return address.startsWith('fe80:') || address.startsWith('169.254.');
 }
 
 /** Unlike `os.networkInterfaces`, includes links that are down or have no address. */
@@ -16,16 +31,43 @@ export function linkNames(): Set<string> {
   return new Set(lines.map((line) => line.slice(0, line.lastIndexOf(':')).trim()));
 }
 
-/** `own` are those that clients can reach. `ipvs` are Service addresses that only IPVS made local. */
-export async function readAddresses(exec: typeof run): Promise<{ own: string[]; ipvs: string[] }> {
-  const links: Link[] = JSON.parse(await exec('ip', ['-j', 'address']));
-  const on = (ipvs: boolean): string[] =>
-    addressesIn(
-      links
-        .filter(({ ifname }) => (ifname === IPVS_LINK) === ipvs)
-        .flatMap(({ addr_info = [] }) => addr_info)
-        .map(({ local, scope }) => (ipvs || (scope !== 'host' && scope !== 'link') ? local : undefined)),
-    );
-  const own = on(false);
-  return { own, ipvs: on(true).filter((address) => !own.includes(address)) };
+/** Those of every link, `kube-ipvs0` included. */
+export async function allAddresses(exec: Exec): Promise<LinkAddress[]> {
+  const links: ListedLink[] = JSON.parse(await exec.run('ip', ['-j', 'address']));
+  return links.flatMap(({ ifname: link = '', addr_info = [] }) =>
+    addr_info.flatMap(({ local, prefixlen: prefix = 0, dynamic, temporary }) => {
+      const address = unlessLoopback(local);
+      return address === undefined ? [] : { link, address, prefix, dynamic, temporary };
+    }),
+  );
+}
+
+/** Starts no process, but leaves out the links that are down or have no carrier. */
+export function addressesOfRunningLinks(): LinkAddress[] {
+  return Object.entries(networkInterfaces()).flatMap(([link, addresses = []]) =>
+    addresses.flatMap(({ address: text, cidr }) => {
+      const address = unlessLoopback(text);
+      return address === undefined ? [] : { link, address, prefix: Number(cidr?.split('/')[1]) };
+    }),
+  );
+}
+
+/** The links that hold a default route, the preferred one first. */
+export function defaultLinks(family: Family): string[] {
+  const rows = (readProc(family === 4 ? 'net/route' : 'net/ipv6_route') ?? '')
+    .split('\n')
+    .map((row) => row.split(/\s+/));
+  const routes = rows.map((row) =>
+    family === 4
+      ? { link: row[0] ?? '', mask: Number(`0x${row[7]}`), metric: Number(row[6]) }
+      : { link: row[9] ?? '', mask: Number(`0x${row[1]}`), metric: Number(`0x${row[5]}`) },
+  );
+  return routes
+    .filter(({ link, mask }) => mask === 0 && link !== 'lo' && link !== '*')
+    .sort((a, b) => a.metric - b.metric)
+    .map(({ link }) => link);
+}
+
+function unlessLoopback(text: string | undefined): string | undefined {
+  return text === undefined || isLoopback(text) ? undefined : canonicalAddress(text);
 }

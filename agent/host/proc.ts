@@ -1,10 +1,14 @@
 // Facts about this node that no API object holds. /proc/net follows our network namespace; /sys may not.
-import { readFileSync } from 'node:fs';
-import { open } from 'node:fs/promises';
+import { closeSync, openSync, readFileSync, readSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { endianness } from 'node:os';
 import { onePort, type Ports, type Protocol, portKey } from '../model/ports.ts';
 
 const TCP_LISTEN = '0A';
+const ROW_BYTES = 150;
+/** A row starts with its number, the local address and port, the remote ones, and the state. */
+const UNCONNECTED = /: (\w+):(\w{4}) \w+:0000 (\w\w) /g;
+const NOT_LISTENING = /:\w{4} (?!0A)\w\w /;
 
 export function bootId(): string {
   return readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim();
@@ -29,33 +33,37 @@ export async function hostListeners(): Promise<Ports[]> {
   const add = (protocol: Protocol, port: number): unknown =>
     port > 0 && found.set(portKey(protocol, port), onePort(protocol, port));
 
-  for (const protocol of ['tcp', 'udp'] as const) {
-    for (const file of [protocol, `${protocol}6`]) {
-      for await (const [, local = '', remote = '', state] of rowsOf(file)) {
-        // TCP listeners come first, and the rest can be a hundred thousand connections.
-        if (protocol === 'tcp' && state !== TCP_LISTEN) break;
-        const [address = '', port = ''] = local.split(':');
-        if (remote.endsWith(':0000') && !isLoopbackHex(address)) add(protocol, Number.parseInt(port, 16));
-      }
+  for (const file of ['tcp', 'tcp6', 'udp', 'udp6']) {
+    const protocol = file.startsWith('tcp') ? 'tcp' : 'udp';
+    // A file is missing where the kernel lacks the family. There can be too many UDP sockets to read in one go.
+    const path = `/proc/net/${file}`;
+    const text =
+      protocol === 'tcp' ? orNothing(() => tcpListenerRows(path)) : await readFile(path, 'latin1').catch(() => '');
+    for (const [, address = '', port = '', state] of text?.matchAll(UNCONNECTED) ?? []) {
+      if ((protocol === 'udp' || state === TCP_LISTEN) && !isLoopbackHex(address))
+        add(protocol, Number.parseInt(port, 16));
     }
   }
-  for await (const row of rowsOf('sctp/eps')) {
+  for (const line of readProc('net/sctp/eps')?.split('\n').slice(1) ?? []) {
+    const row = line.trim().split(/\s+/);
     if (row.slice(8).some((address) => !/^(127\.|(0000:){7}0001$)/.test(address))) add('sctp', Number(row[5]));
   }
   return [...found].sort(([a], [b]) => a - b).map(([, ports]) => ports);
 }
 
-/** The fields of each line below the heading. A file is missing where the kernel lacks the protocol or the family. */
-async function* rowsOf(name: string): AsyncGenerator<string[]> {
-  const file = await open(`/proc/net/${name}`).catch(() => undefined);
+/** Listeners come first. Small reads stop the kernel there, before it searches its whole table of connections. */
+function tcpListenerRows(path: string): string {
+  const file = openSync(path, 'r');
   try {
-    let heading = true;
-    for await (const line of file?.readLines({ autoClose: false }) ?? []) {
-      if (!heading) yield line.trim().split(/\s+/);
-      heading = false;
+    const buffer = Buffer.alloc(ROW_BYTES);
+    let text = '';
+    for (let size = readSync(file, buffer); size > 0; size = readSync(file, buffer)) {
+      text += buffer.toString('latin1', 0, size);
+      if (NOT_LISTENING.test(text.slice(-2 * ROW_BYTES))) break;
     }
+    return text;
   } finally {
-    await file?.close();
+    closeSync(file);
   }
 }
 

@@ -1,38 +1,68 @@
 import type { Logger } from 'pino';
+import { FAMILIES } from '../model/addresses.ts';
 import type { HostFacts } from '../model/host.ts';
-import type { Clock } from '../util/clock.ts';
+import { type Clock, systemClock } from '../util/clock.ts';
 import { messageOf } from '../util/errors.ts';
-import { run } from '../util/exec.ts';
+import { type Exec, systemExec } from '../util/exec.ts';
+import { LogOnce } from '../util/log-once.ts';
 import { sameData } from '../util/same-data.ts';
-import { sleep } from '../util/wait.ts';
+import { sleep, Wakeup } from '../util/wait.ts';
 import type { CniCache } from './cni-cache.ts';
-import { IPVS_LINK, linkNames, readAddresses } from './links.ts';
-import { hostListeners } from './proc.ts';
+import {
+  addressesOfRunningLinks,
+  allAddresses,
+  defaultLinks,
+  IPVS_LINK,
+  type LinkAddress,
+  linkNames,
+} from './links.ts';
+import { hostListeners, orNothing } from './proc.ts';
+import { Uplink } from './uplink.ts';
 
-const FAST_POLL_MS = 1000;
-const SLOW_POLL_MS = 10_000;
+/** Between two looks at the links that start no process. */
+const GLANCE_MS = 2000;
+const LISTENERS_MS = 10_000;
+/** Between two full reads, which find what a glance cannot: a route, or an address on a link that is down. */
+const FULL_READ_MS = 60_000;
+/** After a change, since routes follow addresses, and beside `kube-ipvs0`, which is down and changes often. */
+const EARLY_FULL_READ_MS = 10_000;
+/** The CNI writes several files for one pod. */
+const CNI_PAUSE_MS = 100;
 
-/** Polls the host. A fact keeps its identity until it changes, so `!==` finds a change. */
+/** Follows the host. A fact keeps its identity until it changes, so `!==` finds a change. */
 export class HostWatcher {
-  readonly #cni: CniCache;
-  readonly #log: Logger;
   readonly #changed: () => void;
-  readonly #exec: typeof run;
+  readonly #clock: Clock;
+  readonly #exec: Exec;
+  readonly #cni: CniCache;
+  readonly #cniChanged: Wakeup;
+  readonly #unreadable: LogOnce;
+  readonly #uplink = new Uplink((family) => defaultLinks(family)[0]);
   #facts: HostFacts = {
     listeners: [],
+    sandboxes: [],
+    ipvsAddresses: undefined,
     addresses: [],
     uplinkAddresses: [],
     uplinks: [],
-    sandboxes: [],
-    ipvsAddresses: undefined,
   };
   #listenersMatter = false;
+  #ofNode: readonly string[] = [];
+  #own: readonly LinkAddress[] = [];
+  #lastRead: { readonly glance: unknown; readonly nextAt: number } | undefined;
 
-  constructor(cni: CniCache, log: Logger, changed: () => void, exec = run) {
-    this.#exec = exec;
+  /** `changed` is called when a fact has changed. */
+  constructor(cni: CniCache, log: Logger, changed: () => void, clock: Clock = systemClock, exec: Exec = systemExec) {
     this.#cni = cni;
-    this.#log = log;
     this.#changed = changed;
+    this.#clock = clock;
+    this.#exec = exec;
+    this.#cniChanged = new Wakeup(clock);
+    this.#unreadable = new LogOnce((message) => log.warn(message));
+  }
+
+  readIpvs(): Promise<void> {
+    return this.readLinks();
   }
 
   get facts(): HostFacts {
@@ -49,27 +79,69 @@ export class HostWatcher {
     this.#learn('sandboxes', this.#cni.read());
   }
 
-  async readIpvs(): Promise<void> {
+  /** Sets the addresses of the Node object, from which `uplinkAddresses` follow. */
+  follow(ofNode: readonly string[]): void {
+    if (sameData(ofNode, this.#ofNode)) return;
+    this.#ofNode = ofNode;
+    this.#findUplink();
+  }
+
+  /** Runs `ip` only if a glance shows a change, or a full read is due. */
+  async readLinks(): Promise<void> {
+    const [links, running] = [linkNames(), orNothing(addressesOfRunningLinks) ?? []];
+    const glance = [[...links], running];
+    const last = this.#lastRead;
+    const changed = last !== undefined && !sameData(glance, last.glance);
+    if (last && !changed && this.#clock.now() < last.nextAt) return;
+    const interval = changed || links.has(IPVS_LINK) ? EARLY_FULL_READ_MS : FULL_READ_MS;
+    this.#lastRead = { glance, nextAt: this.#clock.now() + interval };
+    // A sandbox counts only while its link exists.
+    if (changed) this.#cniChanged.notify();
+
+    let all = running;
     try {
-      this.#learn(
-        'ipvsAddresses',
-        linkNames().has(IPVS_LINK) ? (await readAddresses(this.#exec)).ipvs.sort() : undefined,
-      );
+      all = await allAddresses(this.#exec);
+      this.#unreadable.set(undefined);
     } catch (error) {
-      if (this.#facts.ipvsAddresses !== undefined) return;
-      this.#log.warn(`cannot tell kube-ipvs0's addresses from the node's (${messageOf(error)}); install iproute2`);
-      this.#learn('ipvsAddresses', []);
+      this.#unreadable.set(`cannot see the addresses of links that are down (${messageOf(error)}); install iproute2`);
+      all = running.concat(
+        (this.#facts.ipvsAddresses ?? []).map((address) => ({ link: IPVS_LINK, address, prefix: 0 })),
+      );
+    }
+    this.#own = all.filter(({ link }) => link !== IPVS_LINK);
+    const own = new Set(this.#own.map(({ address }) => address));
+    // An address that a real link has too is still the node's.
+    const ipvs = all.map(({ address }) => address).filter((address) => !own.has(address));
+    this.#learn('addresses', [...own].sort());
+    this.#learn('ipvsAddresses', links.has(IPVS_LINK) ? ipvs.sort() : undefined);
+    this.#learn('uplinks', [...new Set(FAMILIES.flatMap(defaultLinks))].sort());
+    this.#findUplink();
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const every = async (ms: number, work: () => Promise<void>): Promise<void> => {
+      for (await sleep(ms, signal, this.#clock); !signal.aborted; await sleep(ms, signal, this.#clock)) await work();
+    };
+    await Promise.all([
+      every(GLANCE_MS, () => this.readLinks()),
+      every(LISTENERS_MS, () => this.watchListeners(this.#listenersMatter, true)),
+      this.#followCni(signal),
+    ]);
+  }
+
+  /** The folder may be missing or replaced, so each round watches it anew, and polls if it cannot. */
+  async #followCni(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      const watcher = this.#cni.watch(() => this.#cniChanged.notify());
+      this.readSandboxes();
+      await this.#cniChanged.wait(signal, watcher ? Number.POSITIVE_INFINITY : GLANCE_MS);
+      watcher?.close();
+      await sleep(CNI_PAUSE_MS, signal, this.#clock);
     }
   }
 
-  async run(signal: AbortSignal, clock?: Clock): Promise<void> {
-    for (let waited = FAST_POLL_MS; !signal.aborted; waited += FAST_POLL_MS) {
-      await sleep(FAST_POLL_MS, signal, clock);
-      this.readSandboxes();
-      if (waited % SLOW_POLL_MS !== 0) continue;
-      await this.readIpvs();
-      await this.watchListeners(this.#listenersMatter, true);
-    }
+  #findUplink(): void {
+    this.#learn('uplinkAddresses', this.#uplink.addresses(this.#ofNode, this.#own));
   }
 
   #learn<K extends keyof HostFacts>(fact: K, value: HostFacts[K]): void {

@@ -3,13 +3,13 @@ import type { V1Node } from '@kubernetes/client-node';
 import { ApiClient } from '../../cluster/api/client.ts';
 import { slimNode } from '../../cluster/slim.ts';
 import type { Inventory } from '../../fleet/inventory.ts';
-import { readAddresses } from '../../host/links.ts';
+import { allAddresses, IPVS_LINK, isLinkLocal } from '../../host/links.ts';
 import { readProc } from '../../host/proc.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import type { Node } from '../../model/objects.ts';
 import type { ApiLocation, PolicySettings, RuleSettings } from '../../model/settings.ts';
 import type { Status } from '../../model/status.ts';
-import { run } from '../../util/exec.ts';
+import { systemExec } from '../../util/exec.ts';
 import { tryAgent } from '../ask-agent.ts';
 import { MissingFlag, unseen } from './diagnostics.ts';
 import { type Ruleset, readRuleset } from './ruleset.ts';
@@ -42,12 +42,18 @@ export async function gatherFacts(given: AgentFlags): Promise<Facts> {
     agent,
     ports: 'cause' in agent ? [] : agent.ports,
     ruleset: once(readRuleset),
-    addresses: once(async () => (await readAddresses(run)).own),
+    addresses: once(readAddresses),
     client: once(() => connect(flags)),
     node: once(() => readNode(facts)),
     manifests: once(async () => (await import('../../fleet/load.ts')).load({ filename: [flags.manifests ?? ''] })),
   };
   return facts;
+}
+
+/** Those that clients can reach. IPVS's link holds Services' addresses, not the node's. */
+async function readAddresses(): Promise<string[]> {
+  const all = await allAddresses(systemExec);
+  return all.filter(({ link, address }) => link !== IPVS_LINK && !isLinkLocal(address)).map(({ address }) => address);
 }
 
 function flagsOf({ node, markBit, nodeportAddresses, guard }: Status): Partial<AgentFlags> {
