@@ -1,7 +1,7 @@
 import { get, type IncomingMessage } from 'node:http';
 import { text } from 'node:stream/consumers';
 import { type Diagnostic, describeDiagnostic } from '../model/diagnostics.ts';
-import { STATUS_PATH, type Status, socketIn } from '../model/status.ts';
+import { decodeStatus, STATUS_PATH, type Status, socketIn } from '../model/status.ts';
 import { codeOf, Fatal, messageOf } from '../util/errors.ts';
 
 /** The agent lists its counters first, which takes seconds with a large table on a small box. */
@@ -23,7 +23,7 @@ export async function tryAgent(stateDir: string): Promise<Status | Diagnostic> {
     });
     const body = await text(response);
     if (response.statusCode !== 200) throw new Error(`status ${response.statusCode}`);
-    return JSON.parse(body);
+    return decodeStatus(body);
   } catch (error) {
     const [cause, fix] = explainFailure(error, socketPath);
     return { severity: 'warning', code: 'no_agent', cause, fix };

@@ -1,6 +1,9 @@
-// What `status` and `explain` say alike.
+// What `status`, `explain`, `plan` and `doctor` say alike.
+
+import type { Grant } from '../model/decisions.ts';
 import { formatPorts } from '../model/ports.ts';
-import type { ClaimView, Status } from '../model/status.ts';
+import { type ClaimView, MAX_LAG_SECONDS, type PortStatus, type Status } from '../model/status.ts';
+import { some } from '../util/text.ts';
 
 export const MODE_MEANINGS: Readonly<Record<Status['mode'], string>> = {
   enforce: 'enforce',
@@ -16,4 +19,20 @@ export const CLOSED_MEANINGS: Readonly<Record<Status['closed'], string>> = {
 
 export function portOf(claim: ClaimView): string {
   return claim.hostIP === undefined ? formatPorts(claim) : `${formatPorts(claim)} on ${claim.hostIP}`;
+}
+
+/** Such as `from 10.20.0.0/16 on eth0, by PortPolicy plants allow[0]`. `shown` cuts long lists short. */
+export function describeGrant({ from, interfaces, policy, entry }: Grant, shown = Number.POSITIVE_INFINITY): string {
+  const clients = `from ${from ? some(from, shown) : 'anywhere'}${interfaces ? ` on ${some(interfaces, shown)}` : ''}`;
+  return `${clients}, by ${policy === undefined ? 'the Service' : `PortPolicy ${policy} allow[${entry}]`}`;
+}
+
+export function describeTier({ index, name }: NonNullable<PortStatus['tier']>): string {
+  return index === 0 ? name : `${name} (fallen back)`;
+}
+
+/** Why the kernel may lack the latest change. Missing when it has it. */
+export function describeDelay({ syncFailing, lagSeconds }: Status): string | undefined {
+  if (syncFailing) return `syncs have been failing for ${lagSeconds} s`;
+  return lagSeconds >= MAX_LAG_SECONDS ? `a change has waited ${lagSeconds} s for the kernel` : undefined;
 }

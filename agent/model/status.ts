@@ -1,32 +1,35 @@
-// What the agent tells `poolport status` and `poolport explain`, as JSON on its socket.
-
+// What the agent tells `poolport status`, `explain` and `doctor`, as JSON on its socket.
 import { join } from 'node:path';
+import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
-import type { Claim, Decision, Refusal } from './decisions.ts';
+import { type BackendsView, backendViews } from './backend-views.ts';
+import { type Claim, type Decision, type Grant, limitOf, type Pass, type Refusal } from './decisions.ts';
 import type { ObjectDiagnostic } from './diagnostics.ts';
-import { backendsOfPort, type Desired, formatBackend } from './enforced.ts';
+import type { Desired } from './enforced.ts';
 import { describeOwner } from './objects.ts';
-import type { Ports, Span } from './ports.ts';
+import type { Ports, Protocol, Span } from './ports.ts';
 import { describeRefusal } from './refusals.ts';
-import type { Mode } from './settings.ts';
+import type { Mode, Settings } from './settings.ts';
 
-export interface ClaimView extends Ports {
-  readonly kind: Claim['kind'];
+export interface ClaimView extends Ports, Pick<Claim, 'kind' | 'name' | 'hostIP'> {
   /** Such as `Service default/web`. */
   readonly owner: string;
-  readonly hostIP?: string;
 }
 
 export interface DecisionView extends ClaimView {
   readonly state: Decision['state'];
   readonly reason: string;
+  /** The entries that allow it, each with its sources and interfaces. */
+  readonly grants?: readonly Grant[];
+  /** Only the clients of `grants` may use it. */
+  readonly limited?: true;
+  /** Those that close it. */
+  readonly policies?: readonly string[];
 }
 
-export interface PortStatus extends DecisionView {
+export interface PortStatus extends DecisionView, Partial<BackendsView> {
   /** When it took this state and owner, as RFC 3339. */
   readonly since: string;
-  /** Of a forwarded port: `address:port`, or the address alone for a range. */
-  readonly backends?: readonly string[];
   /** Of a closed port: connection attempts since the table was last loaded. */
   readonly attempts?: number;
 }
@@ -37,75 +40,146 @@ export interface RefusalView extends ClaimView {
   readonly message: string;
 }
 
-export interface ProblemView extends Pick<ObjectDiagnostic, 'severity' | 'cause' | 'fix'> {
+export interface ProblemView extends Pick<ObjectDiagnostic, 'severity' | 'code' | 'cause' | 'fix'> {
   readonly owner: string;
+  /** The annotation, field or claim that it is about. */
   readonly annotation: string;
 }
 
-/** What a node decided: the part of a `Status` that can also be predicted. */
+/** Who last tried a port that is closed, or would be. */
+export interface RecentClients {
+  readonly protocol: Protocol;
+  readonly port: number;
+  readonly clients: readonly string[];
+}
+
+/** What a node decided: the part of a `Status` that can also be predicted. `Outcome` explains the lists. */
 export interface NodeView<Port = DecisionView & Partial<PortStatus>> {
   readonly node: string;
   readonly pool: string | null;
+  readonly policies: readonly string[];
   readonly ports: readonly Port[];
-  /** See `Outcome`. */
+  readonly external: readonly DecisionView[];
+  readonly oversized: readonly string[];
+  readonly passes: readonly Pass[];
   readonly shadowed: readonly DecisionView[];
   readonly withheld: readonly DecisionView[];
   readonly refusals: readonly RefusalView[];
   readonly problems: readonly ProblemView[];
 }
 
-export interface Status extends NodeView<PortStatus> {
+export interface Status
+  extends NodeView<PortStatus>,
+    Pick<Settings, 'markBit' | 'labelBit' | 'report' | 'nodeportAddresses'> {
   readonly version: string;
   readonly mode: Mode;
+  /** The first sync is in the kernel. */
   readonly ready: boolean;
   readonly offline: boolean;
+  /** The last sync failed, so the ports are those of an earlier one. */
+  readonly syncFailing: boolean;
+  /** How long a change has been waiting for the kernel. */
+  readonly lagSeconds: number;
   /** The action in force, which IPVS can change from the flag's. */
-  readonly closed: 'release' | 'reject' | 'drop';
+  readonly closed: Settings['closed'];
   readonly guard: { readonly range: Span | null; readonly active: boolean };
-  readonly markBit: number;
-  readonly nodeportAddresses: 'primary' | 'all' | readonly string[];
+  /** Those in the Node object, and those on which Service ports are forwarded. */
+  readonly addresses: { readonly node: readonly string[]; readonly forwarded: readonly string[] };
   readonly lastSync: string | null;
   /** Since the snapshot on disk was written. */
   readonly snapshotAgeSeconds: number | null;
+  readonly recentClients: readonly RecentClients[];
 }
 
 export const STATUS_PATH = '/status';
+
+/** A change that waits longer than this for the kernel makes the agent unready. */
+export const MAX_LAG_SECONDS = 2;
+
+export const NOTHING_DECIDED: Omit<NodeView<never>, 'node'> = {
+  pool: null,
+  policies: [],
+  ports: [],
+  external: [],
+  oversized: [],
+  passes: [],
+  shadowed: [],
+  withheld: [],
+  refusals: [],
+  problems: [],
+};
 
 export function socketIn(stateDir: string): string {
   return join(stateDir, 'agent.sock');
 }
 
-function viewClaim({ protocol, first, last, hostIP, kind, owner }: Claim): ClaimView {
-  return { protocol, first, last, hostIP, kind, owner: describeOwner(owner) };
+/** Thousands of ports can share an entry with a thousand sources, so the socket carries each grant once. */
+export function encodeStatus(status: Status): string {
+  const numbers = new Map<Grant, number>();
+  const numbered = (port: { readonly grants?: readonly Grant[] }): object =>
+    port.grants ? { ...port, grants: port.grants.map((grant) => cached(numbers, grant, () => numbers.size)) } : port;
+  const [ports, external, passes] = [status.ports, status.external, status.passes].map((list) => list.map(numbered));
+  return JSON.stringify({ ...status, ports, external, passes, allGrants: [...numbers.keys()] });
+}
+
+export function decodeStatus(text: string): Status {
+  const { allGrants, ...sent } = JSON.parse(text);
+  // An older agent, which may still run during an upgrade, sends fewer lists.
+  const status = { ...NOTHING_DECIDED, recentClients: [], ...sent };
+  for (const port of [status.ports, status.external, status.passes].flat())
+    port.grants &&= port.grants.map((number: number) => allGrants[number]);
+  return status;
 }
 
 /** `more` adds what only a running agent knows of a port. */
-export function viewNode<More>(desired: Desired, more: (decision: Decision) => More): NodeView<DecisionView & More> {
-  const { pool, decisions, shadowed, withheld, refusals, problems } = desired.outcome;
-  const backendsOf = (decision: Decision): string[] | undefined =>
-    decision.state === 'forwarded' ? [...new Set(backendsOfPort(desired, decision).map(formatBackend))] : undefined;
+export function viewNode<More>(
+  desired: Desired,
+  more: (decision: Decision) => More,
+): NodeView<DecisionView & Partial<BackendsView> & More> {
+  const { outcome } = desired;
+  const viewBackends = backendViews(desired);
   return {
     node: desired.records.node.name,
-    pool: pool ?? null,
-    ports: decisions
-      .map((decision) => ({ ...viewDecision(decision), backends: backendsOf(decision), ...more(decision) }))
-      .sort((a, b) => a.first - b.first || compareText(a.protocol, b.protocol)),
-    shadowed: shadowed.map(viewDecision),
-    withheld: withheld.map(viewDecision),
-    refusals: refusals.map((refusal) => ({
+    pool: outcome.pool ?? null,
+    policies: outcome.policies,
+    ports: outcome.decisions
+      .map((decision) => ({
+        ...viewDecision(decision),
+        ...(decision.state === 'forwarded' ? viewBackends(decision) : undefined),
+        ...more(decision),
+      }))
+      .sort(byNumber),
+    external: outcome.external.map(viewDecision).sort(byNumber),
+    oversized: outcome.oversized.map(describeOwner),
+    passes: outcome.passes,
+    shadowed: outcome.shadowed.map(viewDecision),
+    withheld: outcome.withheld.map(viewDecision),
+    refusals: outcome.refusals.map((refusal) => ({
       ...viewClaim(refusal.claim),
       cause: refusal.cause,
       holder: refusal.holder && describeOwner(refusal.holder.owner),
-      message: describeRefusal(refusal, pool),
+      message: describeRefusal(refusal, outcome.pool),
     })),
-    problems: problems.map(viewProblem),
+    problems: [...outcome.problems, ...[...desired.backends.values()].flatMap(({ diagnostics }) => diagnostics)].map(
+      viewProblem,
+    ),
   };
 }
 
-function viewDecision(decision: Decision): DecisionView {
-  return { ...viewClaim(decision), state: decision.state, reason: decision.reason };
+function byNumber(a: Ports, b: Ports): number {
+  return a.first - b.first || compareText(a.protocol, b.protocol);
 }
 
-function viewProblem({ severity, cause, fix, object, subject = '' }: ObjectDiagnostic): ProblemView {
-  return { severity, cause, fix, owner: describeOwner(object), annotation: subject };
+function viewClaim({ protocol, first, last, name, hostIP, kind, owner }: Claim): ClaimView {
+  return { protocol, first, last, name: name || undefined, hostIP, kind, owner: describeOwner(owner) };
+}
+
+function viewDecision(decision: Decision): DecisionView {
+  const view = { ...viewClaim(decision), state: decision.state, reason: decision.reason };
+  if (decision.state === 'closed') return { ...view, policies: decision.policies };
+  return { ...view, grants: decision.grants, limited: limitOf(decision) && true };
+}
+
+function viewProblem({ severity, code, cause, fix, object, subject = '' }: ObjectDiagnostic): ProblemView {
+  return { severity, code, cause, fix, owner: describeOwner(object), annotation: subject };
 }

@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
-import type { Decision } from '../model/decisions.ts';
+import { type Decision, limitOf, type Outcome } from '../model/decisions.ts';
 import { describeOwner } from '../model/objects.ts';
 import { formatPorts, portKey } from '../model/ports.ts';
+import { sameData } from '../util/same-data.ts';
 
 /** Logs each port's change, and remembers when it was. */
 export class PortHistory {
@@ -12,18 +13,11 @@ export class PortHistory {
     this.#log = log;
   }
 
-  update(decisions: readonly Decision[]): void {
+  update({ decisions, external }: Outcome): void {
     const since = new Date();
-    for (const decision of decisions) {
-      const known = this.#ports.get(keyOf(decision));
-      if (known !== undefined && unchanged(known.decision, decision)) known.decision = decision;
-      else {
-        this.#ports.set(keyOf(decision), { decision, since });
-        this.#logChange(decision, decision.state, decision.reason);
-      }
-    }
-    if (this.#ports.size === decisions.length) return;
-    const current = new Set(decisions);
+    for (const list of [decisions, external]) for (const decision of list) this.#note(decision, since);
+    if (this.#ports.size === decisions.length + external.length) return;
+    const current = new Set([...decisions, ...external]);
     for (const [key, { decision }] of this.#ports) {
       if (current.has(decision)) continue;
       this.#ports.delete(key);
@@ -35,17 +29,34 @@ export class PortHistory {
     return this.#ports.get(keyOf(decision))?.since ?? new Date();
   }
 
+  #note(decision: Decision, since: Date): void {
+    const key = keyOf(decision);
+    const known = this.#ports.get(key);
+    if (known !== undefined && unchanged(known.decision, decision)) known.decision = decision;
+    else {
+      this.#ports.set(key, { decision, since });
+      this.#logChange(decision, decision.state, decision.reason);
+    }
+  }
+
   #logChange(decision: Decision, state: string, reason: string): void {
     const [port, owner] = [formatPorts(decision), describeOwner(decision.owner)];
-    this.#log.info({ port, hostIP: decision.hostIP, state, claim: decision.kind, owner, reason }, 'port changed');
+    const limited = state !== 'unclaimed' && limitOf(decision) ? true : undefined;
+    this.#log.info(
+      { port, hostIP: decision.hostIP, state, limited, claim: decision.kind, owner, reason },
+      'port changed',
+    );
   }
 }
 
-function keyOf({ protocol, first, hostIP }: Decision): number | string {
-  return hostIP === undefined ? portKey(protocol, first) : `${portKey(protocol, first)} ${hostIP}`;
+function keyOf({ protocol, first, hostIP, kind }: Decision): number | string {
+  return hostIP === undefined
+    ? portKey(protocol, first)
+    : `${portKey(protocol, first)} ${hostIP} ${kind === 'external'}`;
 }
 
 function unchanged(a: Decision, b: Decision): boolean {
-  if (a.state !== b.state || a.last !== b.last) return false;
+  if (a === b) return true;
+  if (a.state !== b.state || a.last !== b.last || !sameData(limitOf(a), limitOf(b))) return false;
   return a.owner === b.owner || (a.owner.uid === b.owner.uid && describeOwner(a.owner) === describeOwner(b.owner));
 }

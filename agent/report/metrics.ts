@@ -1,6 +1,6 @@
 // The only module that knows prom-client. Every series exists from the start, and none names a Service.
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
-import type { Decision } from '../model/decisions.ts';
+import { type Decision, limitOf } from '../model/decisions.ts';
 import { addressesOfPod, backendsOfTarget, type Enforced } from '../model/enforced.ts';
 import { PROTOCOLS } from '../model/ports.ts';
 import { RESOURCES } from '../model/resources.ts';
@@ -9,6 +9,7 @@ import { VERSION } from '../util/version.ts';
 const STATES = ['closed', 'open', 'forwarded'] as const;
 const SEVERITIES = ['error', 'warning'] as const;
 const REFUSALS = ['clash', 'protected', 'listener', 'no_pool', 'range_full'] as const;
+const ANNOTATION_CODES = ['annotation', 'unknown_annotation'];
 const SYNC_KINDS = ['full', 'incremental'];
 const RESULTS = ['success', 'failure'];
 const SECONDS = [0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10];
@@ -30,7 +31,24 @@ export class Metrics {
   readonly #problems = this.#gauge('annotation_problems', 'Problems in annotations.', { severity: SEVERITIES });
   readonly #refusals = this.#gauge('refused_claims', 'Claims that did not get their port.', { reason: REFUSALS });
 
+  readonly #policies = this.#gauge('policies', 'PortPolicies that select this node.');
+  readonly #policyProblems = this.#gauge('policy_problems', 'Errors in those policies. A bad entry allows nothing.');
+  readonly #closedByPolicy = this.#gauge('ports_closed_by_policy', 'Claims that no policy allows.');
+  readonly #limited = this.#gauge('ports_limited', 'Ports that only some sources or interfaces may use.');
+  readonly #external = this.#gauge('external_ports', 'Ports of external and load-balancer IPs.', {
+    state: ['closed', 'open'],
+  });
+  readonly #overLimit = this.#gauge('limits_exceeded', 'Problems of objects that ask for more than a limit allows.');
+
+  readonly #fallenBack = this.#gauge('services_fallen_back', 'Services that use a tier after their first.');
+  readonly #empty = this.#gauge('services_without_backends', 'Services that have no backend in any of their tiers.');
+  readonly #probed = this.#gauge('probed_backends', 'Backends that this node probes.', {
+    health: ['healthy', 'unhealthy'],
+  });
+
   readonly syncs = this.#counter('syncs_total', 'Writes to the table.', { kind: SYNC_KINDS, result: RESULTS });
+  readonly syncFailing = this.#gauge('sync_failing', '1 while the last sync has failed.');
+  readonly lagSeconds = this.#gauge('sync_lag_seconds', 'How long a change has been waiting for the kernel, else 0.');
   readonly syncSeconds = this.#histogram('sync_duration_seconds', 'Time to decide and write.', { kind: SYNC_KINDS });
   readonly latencySeconds = this.#histogram(
     'event_to_kernel_seconds',
@@ -51,10 +69,11 @@ export class Metrics {
   readonly watchUp = this.#gauge('watch_up', '0 while a watch is failing.', { resource: RESOURCES });
   readonly watchErrors = this.#counter('watch_errors_total', 'Failed lists and watches.', { resource: RESOURCES });
   readonly watchLists = this.#counter('watch_lists_total', 'Full lists.', { resource: RESOURCES });
-  readonly apiWrites = this.#counter('api_writes_total', 'Events and annotations sent to the API server.', {
-    kind: ['event', 'published'],
+  readonly apiWrites = this.#counter('api_writes_total', 'Events, annotations and reports sent to the API server.', {
+    kind: ['event', 'published', 'report'],
     result: RESULTS,
   });
+  readonly reportFailing = this.#gauge('report_failing', '1 while the last write of the PortReport failed.');
   readonly offline = this.#gauge('offline', '1 while the API server or the manifests cannot be read.');
   readonly snapshotAge = this.#gauge('snapshot_age_seconds', 'Age of the data being served while offline, else 0.');
   readonly snapshotWrites = this.#counter('snapshot_writes_total', 'Writes of the snapshot.', { result: RESULTS });
@@ -67,6 +86,8 @@ export class Metrics {
   readonly #memory = this.#gauge('process_resident_memory_bytes', 'Resident memory, without child processes.');
   readonly #cpu = this.#counter('process_cpu_seconds_total', 'Processor time, without child processes.');
 
+  #shown: Enforced | undefined;
+
   constructor() {
     this.#buildInfo.set({ version: VERSION, node_version: process.version }, 1);
     for (const resource of RESOURCES) this.watchUp.set({ resource }, 1);
@@ -74,15 +95,50 @@ export class Metrics {
 
   /** Sets the gauges that describe what is in the kernel. */
   show(enforced: Enforced): void {
-    const { decisions, problems, refusals } = enforced.outcome;
-    const ports = { closed: 0, open: 0, forwarded: 0 };
-    for (const { state, first, last } of decisions) ports[state] += last - first + 1;
-    for (const state of STATES) this.#ports.set({ state }, ports[state]);
+    if (enforced === this.#shown) return;
+    this.#shown = enforced;
+    this.#showPorts(enforced);
+    this.#showProblems(enforced);
+    this.#showBackends(enforced);
+  }
+
+  #showPorts({ outcome: { decisions, external, withheld, policies } }: Enforced): void {
+    for (const state of STATES) this.#ports.set({ state }, portsIn(decisions.filter((one) => one.state === state)));
+    for (const state of ['closed', 'open'])
+      this.#external.set(
+        { state },
+        countOf(external, (one) => one.state === state),
+      );
+    const claims = [...decisions, ...external, ...withheld];
+    this.#policies.set(policies.length);
+    this.#closedByPolicy.set(countOf(claims, (one) => one.state === 'closed' && one.policies));
+    this.#limited.set(portsIn(claims.filter(limitOf)));
+  }
+
+  #showProblems({ outcome: { problems, refusals }, diagnostics }: Enforced): void {
+    const inAnnotations = problems.filter(({ code }) => ANNOTATION_CODES.includes(code));
     for (const severity of SEVERITIES)
-      this.#problems.set({ severity }, problems.filter((one) => one.severity === severity).length);
+      this.#problems.set(
+        { severity },
+        countOf(inAnnotations, (one) => one.severity === severity),
+      );
     for (const reason of REFUSALS)
-      this.#refusals.set({ reason }, refusals.filter(({ cause }) => cause === reason).length);
-    this.#withoutBackends.set(decisions.filter((decision) => leadsNowhere(enforced, decision)).length);
+      this.#refusals.set(
+        { reason },
+        countOf(refusals, ({ cause }) => cause === reason),
+      );
+    this.#policyProblems.set(countOf(problems, ({ code }) => code === 'invalid_policy'));
+    this.#overLimit.set(countOf(diagnostics, ({ code }) => code === 'limit'));
+  }
+
+  #showBackends(enforced: Enforced): void {
+    const services = enforced.mode === 'enforce' ? [...enforced.backends.values()] : [];
+    const unhealthy = new Set(services.flatMap((service) => service.unhealthy)).size;
+    this.#withoutBackends.set(countOf(enforced.outcome.decisions, (decision) => leadsNowhere(enforced, decision)));
+    this.#fallenBack.set(countOf(services, ({ fallenBack }) => fallenBack));
+    this.#empty.set(countOf(services, ({ empty }) => empty));
+    this.#probed.set({ health: 'healthy' }, enforced.probes.length - unhealthy);
+    this.#probed.set({ health: 'unhealthy' }, unhealthy);
   }
 
   render(): Promise<string> {
@@ -130,4 +186,12 @@ function leadsNowhere(enforced: Enforced, decision: Decision): boolean {
   const { target } = decision;
   if (target.kind === 'pod') return addressesOfPod(enforced, target.pod).length === 0;
   return target.service.families.every((family) => backendsOfTarget(enforced, target, family).outside.length === 0);
+}
+
+function countOf<T>(items: readonly T[], counts: (item: T) => unknown): number {
+  return items.filter(counts).length;
+}
+
+function portsIn(decisions: readonly Decision[]): number {
+  return decisions.reduce((sum, { first, last }) => sum + last - first + 1, 0);
 }

@@ -2,9 +2,8 @@
 
 import type { Logger } from 'pino';
 import { describeDiagnostic, eventReasonOf, identityOf } from '../model/diagnostics.ts';
-import type { Enforced, Sync } from '../model/enforced.ts';
+import type { Desired, Enforced, Sync } from '../model/enforced.ts';
 import { describeOwner } from '../model/objects.ts';
-import { diagnosticsOf } from '../model/refusals.ts';
 import type { SourceMonitor } from '../model/resources.ts';
 import type { Settings } from '../model/settings.ts';
 import type { Clock } from '../util/clock.ts';
@@ -25,6 +24,7 @@ export class Reporter {
   /** Missing before the first sync. */
   enforced: Enforced | undefined;
   lastSync: Date | undefined;
+  syncFailing = false;
   readonly #context: ReporterContext;
   #logged = new Set<string>();
   #source: 'loading' | 'live' | 'failing' = 'loading';
@@ -69,13 +69,16 @@ export class Reporter {
     this.#context.metrics.syncs.inc({ kind, result: 'failure' });
   }
 
+  failing(attempted: Desired | undefined): void {
+    this.syncFailing = attempted !== undefined;
+  }
+
   /** Called after each successful sync. */
   update(enforced: Enforced, previous: Enforced | undefined): void {
     const { settings, metrics, log, snapshotTime } = this.#context;
     const { mode, outcome, origin } = enforced;
     const { pool } = outcome;
     this.enforced = enforced;
-    if (outcome === previous?.outcome) return;
     if (previous === undefined && mode !== 'off' && origin.view === 'snapshot') {
       const ageSeconds = snapshotTime && Math.round(secondsSince(snapshotTime));
       log.warn({ savedAt: snapshotTime, ageSeconds }, 'starting from the snapshot, until the cluster can be read');
@@ -86,8 +89,13 @@ export class Reporter {
       metrics.nodeInfo.set({ node: settings.nodeName, pool: pool ?? '', mode }, 1);
     }
 
-    this.history.update(outcome.decisions);
-    const diagnostics = new Map(diagnosticsOf(outcome).map((one) => [identityOf(one), one]));
+    if (outcome !== previous?.outcome) this.history.update(outcome);
+    if (enforced.diagnostics !== previous?.diagnostics) this.#logNew(enforced.diagnostics);
+  }
+
+  #logNew(current: Enforced['diagnostics']): void {
+    const { log } = this.#context;
+    const diagnostics = new Map(current.map((one) => [identityOf(one), one]));
     for (const [id, one] of diagnostics) {
       if (!this.#logged.has(id))
         log.warn({ object: describeOwner(one.object), reason: eventReasonOf(one) }, describeDiagnostic(one));

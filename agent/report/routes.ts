@@ -1,40 +1,65 @@
-import { STATUS_PATH } from '../model/status.ts';
+import { encodeStatus, MAX_LAG_SECONDS, STATUS_PATH } from '../model/status.ts';
 import type { Clock } from '../util/clock.ts';
 import type { Metrics } from './metrics.ts';
+import { impatient, paced } from './pacing.ts';
 import type { Reply, Routes } from './servers.ts';
 import { type StatusContext, statusOf } from './status.ts';
 
 /** A scrape must not hang with nft. */
-const COUNTER_WAIT_MS = 1000;
+const SCRAPE_WAIT_MS = 1000;
+/** Listing each port's counter takes seconds with a large table on a small box. */
+const STATUS_WAIT_MS = 5000;
 
 export interface RouteContext extends StatusContext {
   readonly clock: Clock;
   readonly metrics: Metrics;
-  readonly reconciler: { readonly healthy: boolean };
+  readonly reconciler: StatusContext['reconciler'] & { readonly healthy: boolean };
+  /** Only for what changes in the kernel without a sync. */
+  readonly dataplane: StatusContext['dataplane'] & {
+    readonly attempts: { perPort(): Promise<ReadonlyMap<number, number>> };
+    collectAttempts(): Promise<void>;
+  };
 }
 
 /** On the network. Nothing here names a Service or a port. */
-export function publicRoutes({ clock, reconciler, dataplane, reporter, metrics }: RouteContext): Routes {
-  const check = (ok: boolean, trouble: string): Reply =>
-    ok ? { body: 'ok\n' } : { status: 503, body: `${trouble}\n` };
+export function publicRoutes(context: RouteContext): Routes {
+  const { clock, reconciler, dataplane, reporter, metrics } = context;
+  const collectAttempts = impatient(clock, SCRAPE_WAIT_MS, () => dataplane.collectAttempts());
   return {
-    '/healthz': () => check(reconciler.healthy, 'syncs keep failing'),
-    '/readyz': () => check(reporter.enforced !== undefined, 'the first sync is not in the kernel yet'),
-    '/metrics': async () => {
-      await Promise.race([
-        dataplane.collectAttempts(),
-        new Promise<void>((done) => clock.after(COUNTER_WAIT_MS, done)),
-      ]);
+    '/healthz': () => okUnless(reconciler.healthy ? undefined : 'syncs keep failing'),
+    '/readyz': () => okUnless(whyNotReady(context)),
+    '/metrics': paced(clock, async () => {
+      await collectAttempts();
       if (reporter.enforced) metrics.show(reporter.enforced);
       metrics.guardActive.set(Number(dataplane.guard.active));
+      metrics.syncFailing.set(Number(reporter.syncFailing));
+      metrics.lagSeconds.set(reconciler.lagMs / 1000);
       metrics.offline.set(Number(reporter.offline));
       metrics.snapshotAge.set(reporter.dataAgeSeconds);
-      return { type: metrics.registry.contentType, body: await metrics.render() };
-    },
+      return { type: metrics.registry.contentType, body: Buffer.from(await metrics.render()) };
+    }),
   };
 }
 
 /** On the socket in the state directory. */
 export function privateRoutes(context: RouteContext): Routes {
-  return { [STATUS_PATH]: async () => ({ type: 'application/json', body: JSON.stringify(await statusOf(context)) }) };
+  const { clock, dataplane } = context;
+  const readAttempts = impatient(clock, STATUS_WAIT_MS, () => dataplane.attempts.perPort());
+  return {
+    [STATUS_PATH]: paced(clock, async () => {
+      const attempts = await readAttempts();
+      return { type: 'application/json', body: Buffer.from(encodeStatus(statusOf(context, { attempts }))) };
+    }),
+  };
+}
+
+function whyNotReady({ reporter, reconciler }: RouteContext): string | undefined {
+  if (reporter.enforced === undefined) return 'the first sync is not in the kernel yet';
+  if (reporter.syncFailing) return 'the last sync failed';
+  const seconds = Math.floor(reconciler.lagMs / 1000);
+  return seconds < MAX_LAG_SECONDS ? undefined : `a change has waited ${seconds} s for the kernel`;
+}
+
+function okUnless(trouble: string | undefined): Reply {
+  return trouble === undefined ? { body: 'ok\n' } : { status: 503, body: `${trouble}\n` };
 }

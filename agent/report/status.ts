@@ -1,25 +1,28 @@
 // Builds the `Status` that the agent serves on its socket.
 import { portKey } from '../model/ports.ts';
 import type { Settings } from '../model/settings.ts';
-import { type Status, viewNode } from '../model/status.ts';
+import { NOTHING_DECIDED, type RecentClients, type Status, viewNode } from '../model/status.ts';
 import { VERSION } from '../util/version.ts';
 import { type Reporter, secondsSince } from './reporter.ts';
 
 export interface StatusContext {
   readonly settings: Settings;
   readonly reporter: Reporter;
+  readonly reconciler: { readonly lagMs: number };
   readonly saver: { readonly savedAt: Date | undefined };
-  /** Only for what changes in the kernel without a sync. */
-  readonly dataplane: {
-    readonly guard: { readonly active: boolean };
-    readonly attempts: { perPort(): Promise<ReadonlyMap<number, number>> };
-    collectAttempts(): Promise<void>;
-  };
+  readonly dataplane: { readonly guard: { readonly active: boolean } };
 }
 
-export async function statusOf({ settings, dataplane, reporter, saver }: StatusContext): Promise<Status> {
-  const attempts = await dataplane.attempts.perPort().catch(() => undefined);
-  const { enforced, offline, lastSync, history } = reporter;
+/** What packets write in the kernel. A part that could not be read is missing. */
+export interface Traffic {
+  /** By `portKey`. */
+  readonly attempts?: ReadonlyMap<number, number>;
+  readonly recentClients?: readonly RecentClients[];
+}
+
+export function statusOf(context: StatusContext, { attempts, recentClients = [] }: Traffic): Status {
+  const { settings, dataplane, reporter, reconciler, saver } = context;
+  const { enforced, offline, syncFailing, lastSync, history } = reporter;
   const view = enforced
     ? viewNode(enforced, (decision) => ({
         since: history.since(decision).toISOString(),
@@ -28,18 +31,24 @@ export async function statusOf({ settings, dataplane, reporter, saver }: StatusC
             ? (attempts.get(portKey(decision.protocol, decision.first)) ?? 0)
             : undefined,
       }))
-    : { node: settings.nodeName, pool: null, ports: [], shadowed: [], withheld: [], refusals: [], problems: [] };
+    : { node: settings.nodeName, ...NOTHING_DECIDED };
   return {
     version: VERSION,
     mode: enforced?.mode ?? settings.mode,
     ready: enforced !== undefined,
     offline,
+    syncFailing,
+    lagSeconds: Math.floor(reconciler.lagMs / 1000),
     closed: (enforced?.rules ?? settings).closed,
     guard: { range: settings.guardRange === 'off' ? null : settings.guardRange, active: dataplane.guard.active },
     markBit: settings.markBit,
+    labelBit: settings.labelBit,
+    report: settings.report,
     nodeportAddresses: settings.nodeportAddresses,
+    addresses: { node: enforced?.records.node.addresses ?? [], forwarded: enforced?.addresses.nodeport ?? [] },
     lastSync: lastSync?.toISOString() ?? null,
     snapshotAgeSeconds: saver.savedAt ? Math.round(secondsSince(saver.savedAt)) : null,
     ...view,
+    recentClients,
   };
 }

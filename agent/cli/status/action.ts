@@ -1,53 +1,93 @@
 import { CLAIM_NAMES } from '../../model/claim-names.ts';
-import { formatSpan } from '../../model/ports.ts';
-import type { PortStatus, Status } from '../../model/status.ts';
-import { count } from '../../util/text.ts';
+import { formatPorts, formatSpan } from '../../model/ports.ts';
+import type { DecisionView, PortStatus, Status } from '../../model/status.ts';
+import { count, some } from '../../util/text.ts';
 import { askAgent } from '../ask-agent.ts';
 import { ageOf, columns, duration, json, keyword, type Piece, paragraphs, print, styled, table } from '../terminal.ts';
-import { CLOSED_MEANINGS, MODE_MEANINGS, portOf } from '../wording.ts';
+import { CLOSED_MEANINGS, describeDelay, describeGrant, describeTier, MODE_MEANINGS, portOf } from '../wording.ts';
+
+/** Of one port. `explain` and the JSON have the rest. */
+const GRANTS_SHOWN = 3;
 
 export interface StatusOptions {
   readonly output: 'table' | 'json';
   readonly stateDir: string;
 }
 
+type Row = DecisionView & Partial<PortStatus>;
+
 export async function status({ output, stateDir }: StatusOptions): Promise<void> {
   const found = await askAgent(stateDir);
-  print(output === 'json' ? json(found) : paragraphs(overview(found), portTable(found), troubles(found)));
+  if (output === 'json') return print(json(found));
+  print(paragraphs(overview(found), portTable(found), grantTable(found), backendTable(found), troubles(found)));
 }
 
 function overview(status: Status): string[] {
-  const { node, pool, ready, offline, lastSync, snapshotAgeSeconds: age, guard } = status;
+  const { node, pool, policies, ready, offline, lastSync, snapshotAgeSeconds: age, guard } = status;
   const synced = lastSync === null ? 'nothing synced yet' : `last sync ${ageOf(lastSync)} ago`;
-  const health = [ready ? 'ready' : 'not ready', ...(offline ? ['offline (its source cannot be read)'] : []), synced];
+  const troubles = [!ready && 'not ready', describeDelay(status), offline && 'offline (its source cannot be read)'];
+  const health = [ready && !describeDelay(status) && 'ready', ...troubles, synced].filter(Boolean);
+  const guarded = policies.length > 0 ? 'every port' : guard.range && formatSpan(guard.range);
   return columns([
     ['Node', `${node}, in ${pool === null ? 'no pool' : `pool ${pool}`}`],
-    ['Agent', keyword(ready && !offline ? 'ok' : 'warning', `${status.version}, ${health.join(', ')}`)],
+    ['Agent', keyword(troubles.some(Boolean) ? 'warning' : 'ok', `${status.version}, ${health.join(', ')}`)],
     ['Mode', MODE_MEANINGS[status.mode]],
+    ['Policies', some(policies, 8) || 'none selects this node'],
     ['Closed', CLOSED_MEANINGS[status.closed]],
-    ['Guard', guard.range === null ? 'off' : `${formatSpan(guard.range)}, ${guard.active ? 'active' : 'not active'}`],
+    ['Guard', guarded === null ? 'off' : `${guarded}, ${guard.active ? 'active' : 'not active'}`],
     ['Snapshot', age === null ? 'none' : `written ${duration(age)} ago`],
   ]);
 }
 
-function portTable({ ports }: Status): string[] {
-  if (ports.length === 0) return ['No port is decided on this node.'];
-  const rows = ports.map((port) => [
+function portTable({ ports, external }: Status): string[] {
+  const rows = [...ports, ...external].map((port: Row) => [
     portOf(port),
-    keyword(port.state),
+    port.name ?? '-',
+    keyword(port.state, port.limited ? `${port.state}, limited` : port.state),
     CLAIM_NAMES[port.kind].short,
     port.owner,
-    ageOf(port.since),
+    port.since ? ageOf(port.since) : '-',
     traffic(port),
     port.reason,
   ]);
-  return table(['PORT', 'STATE', 'CLAIM', 'OWNER', 'AGE', 'TRAFFIC', 'REASON'], rows);
+  if (rows.length === 0) return ['No port is decided on this node.'];
+  return table(['PORT', 'NAME', 'STATE', 'CLAIM', 'OWNER', 'AGE', 'TRAFFIC', 'REASON'], rows);
 }
 
-function traffic({ backends, attempts }: PortStatus): Piece {
-  if (backends?.length === 0) return styled('yellow', 'no backend');
-  if (backends !== undefined) return count(backends.length, 'backend');
+function traffic({ backends, backendCount = backends?.length, attempts }: Row): Piece {
+  if (backendCount === 0) return styled('yellow', 'no backend');
+  if (backendCount !== undefined) return count(backendCount, 'backend');
   return attempts === undefined ? '-' : count(attempts, 'attempt');
+}
+
+function grantTable({ ports, external, passes }: Status): string[] {
+  const granted = [
+    ...[...ports, ...external].map((port) => ({ place: portOf(port), grants: port.grants })),
+    ...passes.map((pass) => ({ place: `${formatPorts(pass)} (no owner)`, grants: pass.grants })),
+  ];
+  const rows = granted.flatMap(({ place, grants }) => {
+    if (grants === undefined) return [];
+    const lines = grants.slice(0, GRANTS_SHOWN).map((grant) => describeGrant(grant, 4));
+    if (grants.length > GRANTS_SHOWN) lines.push(`and ${grants.length - GRANTS_SHOWN} more`);
+    if (grants.length === 0) lines.push('to no client outside the node');
+    return lines.map((text, index) => [index === 0 ? place : '', text]);
+  });
+  return rows.length === 0 ? [] : table(['PORT', 'ALLOWED'], rows);
+}
+
+function backendTable({ ports }: Status): string[] {
+  const rows = ports.flatMap((port): Piece[][] => {
+    const { tier, health = [] } = port;
+    if (tier === undefined && health.length === 0) return [];
+    const first = [portOf(port), tier ? keyword(tier.index > 0 ? 'warning' : 'ok', describeTier(tier)) : '-'];
+    if (health.length === 0) return [[...first, '-', 'not probed']];
+    return health.map(({ backend, healthy }, index) => [
+      ...(index === 0 ? first : ['', '']),
+      backend,
+      healthy ? keyword('ok', 'healthy') : keyword('error', 'unhealthy'),
+    ]);
+  });
+  return rows.length === 0 ? [] : table(['PORT', 'TIER', 'BACKEND', 'HEALTH'], rows);
 }
 
 function troubles({ refusals, problems }: Status): string[] {
@@ -55,7 +95,7 @@ function troubles({ refusals, problems }: Status): string[] {
     ...refusals.map(({ owner, message }) => [keyword('refused', 'refused:'), `${owner}: ${message}`]),
     ...problems.map(({ severity, owner, annotation, cause, fix }) => [
       keyword(severity, `${severity}:`),
-      `${owner}: ${annotation}: ${cause}; ${fix}`,
+      `${owner}: ${annotation && `${annotation}: `}${cause}; ${fix}`,
     ]),
   ]);
 }
