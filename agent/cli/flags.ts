@@ -34,6 +34,19 @@ export function nodeNameFlag(): Option {
   return flag('--node-name <name>', "this node's name").default(process.env.NODE_NAME, '$NODE_NAME');
 }
 
+export function nftFlag(): Option {
+  return parsedFlag(
+    '--nft <programs>',
+    'programs to use as nft; the next is used once one crashes',
+    parsePrograms,
+    'nft',
+  );
+}
+
+export function reportFlag(): Option {
+  return flag('--report <on|off>', "write this node's PortReport").choices(['on', 'off']).default('on');
+}
+
 /** Parses to an `ApiLocation`. */
 export function apiFlags(): Option[] {
   return [
@@ -146,7 +159,7 @@ function parseLabelBit(text: string): number {
   throw new InvalidArgumentError(`Write a bit number from 0 to ${128 - LABEL_BITS}.`);
 }
 
-export function parsePrograms(text: string): string[] {
+function parsePrograms(text: string): string[] {
   const programs = commaList(text);
   if (programs.length > 0) return programs;
   throw new InvalidArgumentError('Write one program, or several with commas between, such as nft,/opt/nft/bin/nft.');

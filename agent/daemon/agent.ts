@@ -1,4 +1,5 @@
 // Wires the agent's parts together and runs their loops.
+
 import { setMaxListeners } from 'node:events';
 import { ApiClient } from '../cluster/api/client.ts';
 import { ClusterStore } from '../cluster/store.ts';
@@ -7,6 +8,7 @@ import { CniCache } from '../host/cni-cache.ts';
 import { bootId } from '../host/proc.ts';
 import { HostWatcher } from '../host/watcher.ts';
 import type { Settings } from '../model/settings.ts';
+import { Prober } from '../probes/prober.ts';
 import { openLog } from '../report/log.ts';
 import { Metrics } from '../report/metrics.ts';
 import { Reporter } from '../report/reporter.ts';
@@ -44,14 +46,15 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
   const dataplane = await openDataplane(context, saved);
   const cni = new CniCache(settings.cniCacheDir, saved?.cni, saved?.bootId !== context.bootId);
   const host = new HostWatcher(cni, log, wake);
-  await host.readIpvs();
+  await host.readLinks();
 
   const modes = new ModeSwitch(settings, log);
   const reporter = new Reporter({ ...context, snapshotTime: snapshot.loaded?.savedAt });
   const writer = client && openWriter(context, client);
   const saver = openSaver(context, snapshot, cni);
-  const subscribers = writer ? [reporter, saver, writer] : [reporter, saver];
-  const parts = { ...context, wakeup, store, source, snapshot, host, modes, dataplane, reporter, subscribers };
+  const prober = new Prober(context);
+  const subscribers = [reporter, saver, prober, ...(writer ? [writer] : [])];
+  const parts = { ...context, wakeup, store, source, snapshot, host, prober, modes, dataplane, reporter, subscribers };
   const reconciler = new Reconciler(parts);
   await serveHttp({ ...parts, reconciler, saver }, signal);
 
@@ -60,6 +63,7 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
     reconciler.run(signal),
     runDataplane(context, dataplane, signal),
     host.run(signal),
+    prober.run(signal),
     modes.watchFile(wake, signal),
     saver.run(signal),
     writer?.run(signal),

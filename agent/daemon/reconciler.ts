@@ -1,4 +1,5 @@
 // The one loop. Any change wakes it, and each turn takes all the changes so far into one sync.
+
 import type { Logger } from 'pino';
 import type { Source } from '../cluster/source.ts';
 import type { ClusterStore } from '../cluster/store.ts';
@@ -9,6 +10,7 @@ import type { Records } from '../model/objects.ts';
 import type { Mode, RuleSettings, Settings } from '../model/settings.ts';
 import { demandsOf } from '../policy/demands.ts';
 import { Planner } from '../policy/planner.ts';
+import type { Prober } from '../probes/prober.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { SnapshotState } from '../state/snapshot-state.ts';
 import type { Clock } from '../util/clock.ts';
@@ -38,6 +40,7 @@ export interface Parts {
   readonly source: Source;
   readonly snapshot: SnapshotState;
   readonly host: HostWatcher;
+  readonly prober: Prober;
   readonly modes: ModeSwitch;
   readonly dataplane: Dataplane;
   readonly reporter: Reporter;
@@ -130,7 +133,7 @@ export class Reconciler {
   }
 
   async #sync(records: Records, mode: Mode, origin: Origin): Promise<void> {
-    const { settings, clock, store, source, snapshot, host, dataplane, reporter, subscribers } = this.#parts;
+    const { settings, clock, store, source, snapshot, host, prober, dataplane, reporter, subscribers } = this.#parts;
     const started = clock.now();
     if (mode !== 'off') await this.#readHost(records);
     const { slicesOf: changedServices, since } = store.takeChanges();
@@ -143,6 +146,7 @@ export class Reconciler {
       rebooted: snapshot.addressesPredateBoot && !settings.stableAddresses,
       slicesOf: (service) => store.slicesOf(service),
       changedServices,
+      unhealthy: prober.unhealthy,
     });
     const { guard: guarded, policies } = desired.outcome;
     const guard = mode !== 'enforce' || !guarded ? 'off' : source.refused && policies.length === 0 ? 'lapse' : 'hold';
@@ -169,6 +173,7 @@ export class Reconciler {
     const before = this.#prepared;
     if (records === before) return;
     this.#prepared = records;
+    host.follow(records.node.addresses);
     const claims = demandsOf(records, settings).yieldToListeners;
     const known = new Set(before && demandsOf(before, settings).yieldToListeners);
     await host.watchListeners(

@@ -27,7 +27,8 @@ function startLoop(node, { source, snapshot } = {}) {
     store,
     source: { need: nothing, complete: true, failing: false, refused: false, hasRead: () => true, ...source },
     snapshot: { dropIfForeign: () => false, addressesPredateBoot: false, ...snapshot },
-    host: { facts: HOST, watchListeners: async () => loop.whileReadingHost(), readSandboxes: nothing },
+    host: { facts: HOST, watchListeners: async () => loop.whileReadingHost(), readSandboxes: nothing, follow: nothing },
+    prober: {},
     modes: new ModeSwitch(settings, log),
     dataplane: {
       guard: { msUntilRenewal: Number.POSITIVE_INFINITY },
