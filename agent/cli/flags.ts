@@ -51,6 +51,7 @@ export function reportFlag(): Option {
 export function apiFlags(): Option[] {
   return [
     flag('--kubeconfig <path>', 'credentials for the API server'),
+    flag('--context <name>', "the kubeconfig's context to use, instead of its current one"),
     flag(
       '--api-server <url>',
       "the API server's address, instead of the one that comes with the credentials",

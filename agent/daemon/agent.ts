@@ -51,7 +51,7 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
   const modes = new ModeSwitch(settings, log);
   const reporter = new Reporter({ ...context, snapshotTime: snapshot.loaded?.savedAt });
   const writer = client && openWriter(context, client);
-  const saver = openSaver(context, snapshot, cni);
+  const saver = openSaver(context, snapshot, store, cni);
   const prober = new Prober(context);
   const subscribers = [reporter, saver, prober, ...(writer ? [writer] : [])];
   const parts = { ...context, wakeup, store, source, snapshot, host, prober, modes, dataplane, reporter, subscribers };
@@ -72,13 +72,18 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
   log.info('stopped; the table stays in force');
 }
 
-function openSaver({ settings, log, metrics }: DaemonContext, snapshot: SnapshotState, cni: CniCache): Saver {
+function openSaver(
+  { settings, log, metrics }: DaemonContext,
+  snapshot: SnapshotState,
+  store: ClusterStore,
+  cni: CniCache,
+): Saver {
   return new Saver(
     {
       directory: settings.stateDir,
       log,
       filesFor: (enforced) => ({
-        state: snapshot.capture(enforced, cni.memory),
+        state: snapshot.capture(enforced, { cni: cni.memory, versions: store.versions.saved }),
         boot: enforced.mode === 'enforce' ? bootRuleset(enforced) : undefined,
       }),
       wrote: (result) => metrics.snapshotWrites.inc({ result }),

@@ -101,7 +101,7 @@ export class Reconciler {
   /** The records and the mode are read once, before any await, so that the whole turn sees one moment. */
   async #turn(): Promise<void> {
     const { settings, clock, store, source, snapshot, modes, dataplane, reporter } = this.#parts;
-    const { records } = store;
+    const { records, progress } = store;
     const mode = modes.modeOn(records?.node);
     if (records && this.#startup.phase !== 'live' && snapshot.dropIfForeign(records.node)) {
       this.#planner = new Planner(settings);
@@ -129,7 +129,12 @@ export class Reconciler {
     if (action !== 'sync') return dataplane.holdInheritedGuard(!source.refused);
     const { phase } = this.#startup;
     const view = phase === 'live' ? phase : phase === 'loading' ? 'partial' : 'snapshot';
-    await this.#sync(records ?? unknownNode(settings.nodeName), mode, { view, podsConfirmed, slicesConfirmed });
+    await this.#sync(records ?? unknownNode(settings.nodeName), mode, {
+      view,
+      podsConfirmed,
+      slicesConfirmed,
+      progress,
+    });
   }
 
   async #sync(records: Records, mode: Mode, origin: Origin): Promise<void> {
@@ -137,6 +142,7 @@ export class Reconciler {
     const started = clock.now();
     if (mode !== 'off') await this.#readHost(records);
     const { slicesOf: changedServices, since } = store.takeChanges();
+    const { unreadSlices } = store;
     const desired = this.#planner.plan({
       mode,
       rules: this.#rules(),
@@ -144,7 +150,8 @@ export class Reconciler {
       records,
       host: host.facts,
       rebooted: snapshot.addressesPredateBoot && !settings.stableAddresses,
-      slicesOf: (service) => store.slicesOf(service),
+      slicesOf: (service) => (unreadSlices.has(service) ? undefined : store.slicesOf(service)),
+      unreadSlices,
       changedServices,
       unhealthy: prober.unhealthy,
     });

@@ -97,7 +97,8 @@ export class Saver {
   async #saveSnapshot(state: SavedState): Promise<void> {
     const { directory, wrote } = this.#context;
     const path = join(directory, FILES.snapshot);
-    if (sameData(state, this.#onDisk?.state) && existsSync(path)) return;
+    const saved = this.#onDisk?.state;
+    if (saved?.versions && sameData({ ...state, versions: saved.versions }, saved) && existsSync(path)) return;
     const snapshot = { savedAt: new Date(), state };
     await writeDurably(path, encode(snapshot), join(directory, FILES.previous));
     this.#onDisk = snapshot;

@@ -1,7 +1,6 @@
 import { join } from 'node:path';
 import type { Logger } from 'pino';
 import type { Enforced } from '../model/enforced.ts';
-import type { KnownCniFiles } from '../model/host.ts';
 import { type Node, oldestFirst, type Pod } from '../model/objects.ts';
 import type { Settings } from '../model/settings.ts';
 import { compareText } from '../util/text.ts';
@@ -43,7 +42,10 @@ export class SnapshotState {
   }
 
   /** In a fixed order and without pods that claim nothing, so that the same cluster always gives the same state. */
-  capture({ mode, origin, records, outcome, backends }: Enforced, cni: KnownCniFiles): SavedState | undefined {
+  capture(
+    { mode, origin, records, outcome, backends }: Enforced,
+    more: Pick<SavedState, 'cni' | 'versions'>,
+  ): SavedState | undefined {
     if (origin.view === 'partial') return undefined;
     const pods = records.pods.filter(claimsAPort).sort(oldestFirst);
     const slices = [...backends.values()]
@@ -60,7 +62,7 @@ export class SnapshotState {
       slices,
       poolNodes: backends.size > 0 ? records.poolNodes : undefined,
       leases: outcome.leases,
-      cni,
+      ...more,
     };
   }
 }

@@ -34,6 +34,7 @@ export function runCommand(): Command {
     ...apiFlags(),
     flag('--manifests <path>', 'watch this file or folder instead of an API server').conflicts([
       'kubeconfig',
+      'context',
       'apiServer',
     ]),
     stateDirFlag(),
