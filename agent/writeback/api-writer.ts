@@ -1,71 +1,80 @@
-import type { Logger } from 'pino';
-import { type ApiClient, hasStatus } from '../cluster/api/client.ts';
-import { identityOf, type ObjectDiagnostic } from '../model/diagnostics.ts';
-import type { Enforced } from '../model/enforced.ts';
-import { diagnosticsOf } from '../model/refusals.ts';
+import type { ApiClient } from '../cluster/api/client.ts';
+import type { ObjectDiagnostic } from '../model/diagnostics.ts';
+import type { Desired, Enforced } from '../model/enforced.ts';
 import type { Settings } from '../model/settings.ts';
 import type { Clock } from '../util/clock.ts';
-import { messageOf } from '../util/errors.ts';
 import { LogOnce } from '../util/log-once.ts';
-import { keepEvent } from './events.ts';
+import { eventsFor, keepEvent, MAX_EVENTS } from './events.ts';
+import { type MonitorContext, monitor } from './monitor.ts';
+import { reportedFlags } from './port-report/contents.ts';
+import { ReportWriter } from './port-report/report-writer.ts';
+import { StoredReport } from './port-report/stored-report.ts';
 import { type Correction, corrections, writePublished } from './published.ts';
-import { type Write, WriteQueue } from './write-queue.ts';
+import { rateLimited } from './requests.ts';
+import { WriteQueue } from './write-queue.ts';
 
-const WRITES = {
-  event: { what: 'an Event', right: 'create, get and patch on events' },
-  published: { what: 'poolport.dev/published', right: 'patch on pods, or set --publish-range=off' },
-} as const;
+const TOO_MANY_EVENTS = `only ${MAX_EVENTS} problems get an Event; "poolport status" lists them all`;
 
-export interface WriterContext {
-  readonly client: ApiClient;
+export interface WriterContext extends MonitorContext {
+  readonly client: Pick<ApiClient, 'json' | 'serverTime'>;
   readonly settings: Settings;
-  readonly log: Logger;
   readonly clock: Clock;
-  wrote(kind: keyof typeof WRITES, result: 'success' | 'failure'): void;
+  readonly bootId: string;
 }
 
-/** Writes Events and the annotation of published ports. */
+/** Everything that the agent writes to the API server: Events, the annotation of published ports, and its report. */
 export class ApiWriter {
+  readonly #settings: Settings;
   readonly #events: WriteQueue<ObjectDiagnostic>;
+  /** No longer than the list of this node's pods. */
   readonly #published: WriteQueue<Correction>;
-  readonly #context: WriterContext;
+  readonly #report: ReportWriter | undefined;
+  readonly #overflow: LogOnce;
 
   constructor(context: WriterContext) {
-    this.#context = context;
-    this.#events = this.#queue('event', (...write) => keepEvent(context.client, ...write));
-    this.#published = this.#queue('published', (item, _, signal) => writePublished(context.client, item, signal));
+    const { client, settings, clock, log, bootId } = context;
+    const send = rateLimited((path, call) => client.json(path, call), clock);
+    const [event, published] = [monitor('event', context), monitor('published', context)];
+    this.#settings = settings;
+    this.#overflow = new LogOnce((message) => log.warn(message));
+    this.#events = new WriteQueue(
+      (diagnostic, isFirstTry, signal) => event(() => keepEvent(send, diagnostic, isFirstTry, signal), signal),
+      clock,
+    );
+    this.#published = new WriteQueue(
+      (correction, _isFirstTry, signal) => published(() => writePublished(send, correction, signal), signal),
+      clock,
+    );
+    if (settings.report === 'off') return;
+    this.#report = new ReportWriter({
+      stored: new StoredReport(send),
+      flags: reportedFlags(settings),
+      bootID: bootId,
+      clock,
+      serverTime: () => client.serverTime(),
+      monitored: monitor('report', context),
+    });
   }
 
   /** Called after each successful sync. */
   update(enforced: Enforced, previous: Enforced | undefined): void {
-    if (enforced.outcome === previous?.outcome) return;
-    const publishing = enforced.mode === 'enforce' && this.#context.settings.publishRange !== 'off';
-    this.#published.set(publishing ? corrections(enforced) : new Map());
-    this.#events.set(new Map(diagnosticsOf(enforced.outcome).map((one) => [identityOf(one), one])));
+    const { mode, outcome, diagnostics } = enforced;
+    if (outcome !== previous?.outcome) {
+      const publishing = mode === 'enforce' && this.#settings.publishRange !== 'off';
+      this.#published.set(publishing ? corrections(enforced) : new Map());
+    }
+    if (diagnostics !== previous?.diagnostics) {
+      this.#events.set(eventsFor(diagnostics));
+      this.#overflow.set(diagnostics.length > MAX_EVENTS ? TOO_MANY_EVENTS : undefined);
+    }
+    this.#report?.update(enforced, previous);
+  }
+
+  failing(attempted: Desired | undefined): void {
+    this.#report?.failing(attempted);
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    await Promise.all([this.#events.run(signal), this.#published.run(signal)]);
-  }
-
-  #queue<T>(kind: keyof typeof WRITES, write: Write<T>): WriteQueue<T> {
-    const { log, clock, wrote } = this.#context;
-    const warning = new LogOnce((message) => log.warn(message));
-    let failure: string | undefined;
-    return new WriteQueue(async (item, isFirstTry, signal) => {
-      try {
-        const delayMs = await write(item, isFirstTry, signal);
-        failure = undefined;
-        return delayMs;
-      } catch (error) {
-        const fix = hasStatus(error, 403) ? `grant ${WRITES[kind].right}` : 'retrying';
-        // The server's message names the object, so keep the first one: one line for the whole outage.
-        failure ??= `cannot write ${WRITES[kind].what} (${messageOf(error)}); ${fix}`;
-        throw error;
-      } finally {
-        wrote(kind, failure === undefined ? 'success' : 'failure');
-        if (!signal.aborted) warning.set(failure);
-      }
-    }, clock);
+    await Promise.all([this.#events.run(signal), this.#published.run(signal), this.#report?.run(signal)]);
   }
 }

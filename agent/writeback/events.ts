@@ -1,8 +1,14 @@
 import { createHash } from 'node:crypto';
-import { type ApiClient, hasStatus } from '../cluster/api/client.ts';
+import { hasStatus } from '../cluster/api/client.ts';
 import { describeDiagnostic, eventReasonOf, identityOf, type ObjectDiagnostic } from '../model/diagnostics.ts';
+import { describeOwner, type Named } from '../model/objects.ts';
+import { groupBy } from '../util/collections.ts';
+import { printable } from '../util/text.ts';
 import { jitter } from '../util/wait.ts';
+import { NotStored, type Send } from './requests.ts';
 
+/** For one node. Renewing this many takes less than half of the rate limit. */
+export const MAX_EVENTS = 1000;
 /** Well inside the hour for which the API server keeps an Event. */
 const RENEW_MS = 20 * 60_000;
 const MAX_MESSAGE = 1000;
@@ -13,38 +19,30 @@ interface StoredEvent {
   readonly lastTimestamp?: string;
 }
 
+/** The diagnostics that get an Event, by identity. Every object's first comes before any object's second. */
+export function eventsFor(diagnostics: readonly ObjectDiagnostic[]): Map<string, ObjectDiagnostic> {
+  const ranked = [...groupBy(diagnostics, ({ object }) => describeOwner(object)).values()]
+    .flatMap((ofObject) => ofObject.map((diagnostic, rank) => ({ diagnostic, rank })))
+    .sort((a, b) => a.rank - b.rank);
+  return new Map(ranked.slice(0, MAX_EVENTS).map(({ diagnostic }) => [identityOf(diagnostic), diagnostic]));
+}
+
 /**
  * Makes sure that a diagnostic has a recent Event, and returns the time until the next check. Its name is a hash
  * of the diagnostic, so all nodes share one Event, and the first node that finds it old renews it.
  */
 export async function keepEvent(
-  client: ApiClient,
+  send: Send,
   diagnostic: ObjectDiagnostic,
   isFirstTry: boolean,
   signal: AbortSignal,
 ): Promise<number> {
-  const { kind, namespace, name, uid } = diagnostic.object;
-  const hash = createHash('sha256').update(identityOf(diagnostic)).digest('hex').slice(0, 16);
-  const eventName = `${name.slice(0, 200).replace(/[.-]+$/, '')}.${hash}`;
-  const collection = `/api/v1/namespaces/${namespace}/events`;
-  const path = `${collection}/${eventName}`;
   const now = new Date().toISOString().replace(/\.\d+/, '');
-  const body = {
-    apiVersion: 'v1',
-    kind: 'Event',
-    metadata: { namespace, name: eventName },
-    involvedObject: { apiVersion: 'v1', kind, namespace, name, uid },
-    type: 'Warning',
-    reason: eventReasonOf(diagnostic),
-    message: describeDiagnostic(diagnostic).slice(0, MAX_MESSAGE),
-    source: { component: 'poolport' },
-    reportingComponent: 'poolport',
-    count: 1,
-    firstTimestamp: now,
-    lastTimestamp: now,
-  };
-  const create = (): Promise<StoredEvent> => client.json(collection, { method: 'POST', body, signal });
-  const read = (): Promise<StoredEvent> => client.json(path, { signal });
+  const body = newEvent(diagnostic, now);
+  const collection = `/api/v1/namespaces/${body.metadata.namespace}/events`;
+  const path = `${collection}/${body.metadata.name}`;
+  const create = (): Promise<StoredEvent> => send(collection, { method: 'POST', body, signal });
+  const read = (): Promise<StoredEvent> => send(path, { signal });
 
   let event = await (isFirstTry ? create() : read()).catch((error) => {
     if (hasStatus(error, 409)) return read();
@@ -52,14 +50,28 @@ export async function keepEvent(
     throw error;
   });
   // A time in the future counts too, since another node's clock may be wrong.
-  if (Math.abs(Date.now() - Date.parse(event.lastTimestamp ?? now)) > RENEW_MS) {
-    event = await client.json(path, {
-      method: 'PATCH',
-      body: { count: (event.count ?? 1) + 1, lastTimestamp: now },
-      signal,
-    });
-  }
-  // An offline yurthub echoes a write as if it had been made. Only the API server gives a UID.
-  if (!event.metadata?.uid) throw new Error('the write was acknowledged but not stored');
+  if (Math.abs(Date.now() - Date.parse(event.lastTimestamp ?? now)) > RENEW_MS)
+    event = await send(path, { method: 'PATCH', body: { count: (event.count ?? 1) + 1, lastTimestamp: now }, signal });
+  if (!event.metadata?.uid) throw new NotStored();
   return jitter(RENEW_MS);
+}
+
+function newEvent(diagnostic: ObjectDiagnostic, now: string): { readonly metadata: Named; [field: string]: unknown } {
+  const { kind, namespace, name, uid } = diagnostic.object;
+  const hash = createHash('sha256').update(identityOf(diagnostic)).digest('hex').slice(0, 16);
+  return {
+    apiVersion: 'v1',
+    kind: 'Event',
+    // Kubernetes keeps the Events of cluster-scoped objects in the default namespace.
+    metadata: { namespace: namespace || 'default', name: `${name.slice(0, 200).replace(/[.-]+$/, '')}.${hash}` },
+    involvedObject: { apiVersion: kind === 'PortPolicy' ? 'poolport.dev/v1alpha1' : 'v1', kind, namespace, name, uid },
+    type: 'Warning',
+    reason: eventReasonOf(diagnostic),
+    message: printable(describeDiagnostic(diagnostic)).slice(0, MAX_MESSAGE),
+    source: { component: 'poolport' },
+    reportingComponent: 'poolport',
+    count: 1,
+    firstTimestamp: now,
+    lastTimestamp: now,
+  };
 }

@@ -1,10 +1,11 @@
-import type { ApiClient } from '../cluster/api/client.ts';
+import { metadataOnly } from '../cluster/api/client.ts';
 import { FIELD_MANAGER } from '../cluster/slim.ts';
 import { addressesOfPod, type Enforced } from '../model/enforced.ts';
 import { ANNOTATIONS, type Pod } from '../model/objects.ts';
 import { formatPublished, type PublishedPort } from '../policy/annotations/publish.ts';
 import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
+import type { Send } from './requests.ts';
 
 export interface Correction {
   readonly pod: Pod;
@@ -36,15 +37,10 @@ export function corrections(enforced: Enforced): Map<string, Correction> {
   return found;
 }
 
-export async function writePublished(
-  client: ApiClient,
-  { pod, value }: Correction,
-  signal: AbortSignal,
-): Promise<undefined> {
+export async function writePublished(send: Send, { pod, value }: Correction, signal: AbortSignal): Promise<undefined> {
   // With the UID, the write fails rather than land on a new pod of the same name.
   const body = { metadata: { uid: pod.uid, annotations: { [ANNOTATIONS.published]: value } } };
   const query = { fieldManager: FIELD_MANAGER };
-  const accept = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
   const path = `/api/v1/namespaces/${pod.namespace}/pods/${pod.name}`;
-  await client.json(path, { method: 'PATCH', query, body, accept, signal });
+  await send(path, { method: 'PATCH', query, body, accept: metadataOnly('object'), signal });
 }

@@ -24,7 +24,7 @@ function startNode() {
   };
   const queue = new WriteQueue((...write) => {
     vi.setSystemTime(clock.now());
-    return keepEvent(client, ...write);
+    return keepEvent(client.json, ...write);
   }, clock);
   const stop = new AbortController();
   onTestFinished(() => {
@@ -54,6 +54,6 @@ test('an Event that somebody deleted is made again at the next check', async () 
 });
 
 test('an Event that an offline yurthub only echoes counts as not written', async () => {
-  const yurthub = { json: (_path, { body }) => Promise.resolve(body) };
+  const yurthub = (_path, { body }) => Promise.resolve(body);
   await expect(keepEvent(yurthub, clash, true, new AbortController().signal)).rejects.toThrow('not stored');
 });

@@ -1,0 +1,150 @@
+// What the cluster asks of one node, as digests. The agent reports those of the records that it enforced, and
+// `poolport wait` computes them from the cluster. They cover requests and not results, so host listeners,
+// published port numbers and endpoints play no part.
+//
+// Agents and commands of different versions must compute the same values, so never change what is hashed here.
+// To cover something new, add a digest to the report.
+import { createHash } from 'node:crypto';
+import {
+  keyOf,
+  type Named,
+  type Node,
+  type Pod,
+  type PortPolicy,
+  poolOf,
+  type Records,
+  type Service,
+} from '../model/objects.ts';
+import type { Digests, ReportedFlags } from '../model/port-report.ts';
+import { cached } from '../util/collections.ts';
+import { claimsOfService, type ServiceClaims } from './claims.ts';
+import { listening } from './listening.ts';
+import { parsePolicy } from './port-policy/parse.ts';
+
+/** Services are digested in buckets, so that one can be confirmed while others still change. */
+const BUCKETS = 64;
+const BYTES = 6;
+const TEXT_LENGTH = 8;
+
+const WHERE_ANNOTATIONS = ['nodeport.openyurt.io/listen', 'poolport.dev/node-selector', 'poolport.dev/pools'];
+const HOW_ANNOTATIONS = [
+  'openyurt.io/topologyKeys',
+  'poolport.dev/allow-from',
+  'poolport.dev/backends',
+  'poolport.dev/health-check',
+  'poolport.dev/port-ranges',
+  'poolport.dev/ports',
+  'stunner.l7mp.io/nodeport',
+];
+const NODE_LABELS = ['poolport.dev/mode', 'openyurt.io/is-edge-worker'];
+
+/** A hash of one object. A digest is the sum of some, so it does not depend on their order. 0 is no object. */
+export type Hash = number;
+
+interface ServiceHashes {
+  readonly bucket: number;
+  readonly whenClosed: Hash;
+  readonly whenOpen: Hash;
+  readonly whole: Hash;
+}
+
+const serviceHashes = new WeakMap<Service, ServiceHashes>();
+const policyHashes = new WeakMap<PortPolicy, Hash>();
+
+export function digestsOf(records: Records, flags: ReportedFlags): Digests {
+  const { node } = records;
+  return {
+    node: digestOfNode(node, flags),
+    policies: digestOfPolicies(records.policies ?? [], node, flags),
+    pods: digestOfPods(records.pods),
+    services: digestsOfServices(records.services.map(claimsOfService), node, flags),
+  };
+}
+
+export function digestOfNode(node: Node, { poolLabel }: ReportedFlags): string {
+  return digestOf([hash(node.uid, poolOf(node, poolLabel), ...NODE_LABELS.map((key) => node.labels[key]))]);
+}
+
+export function digestOfPolicies(policies: readonly PortPolicy[], node: Node, flags: ReportedFlags): string {
+  return digestOf(policies.map((policy) => hashOfPolicy(policy, node, flags)));
+}
+
+export function digestOfPods(pods: readonly Pod[]): string {
+  return digestOf(pods.map(hashOfPod));
+}
+
+export function digestsOfServices(services: readonly ServiceClaims[], node: Node, flags: ReportedFlags): string {
+  const buckets = Array.from({ length: BUCKETS }, (): Hash[] => []);
+  for (const claims of services) buckets[hashesOf(claims.service).bucket]?.push(hashOfService(claims, node, flags));
+  return buckets.map(digestOf).join('');
+}
+
+/** It hashes annotations as text, so it matches even between two versions that read one differently. */
+export function digestOfAllServices(services: readonly Service[]): string {
+  return digestOf(services.map((service) => hashesOf(service).whole));
+}
+
+export function digestOfAllLabels({ labels }: Node): string {
+  return digestOf(Object.entries(labels).map((label) => hash(label)));
+}
+
+/** The part of `Digests.services` that covers this Service. */
+export function digestOfBucket(digests: string, service: Named): string {
+  const start = bucketOf(service) * TEXT_LENGTH;
+  return digests.slice(start, start + TEXT_LENGTH);
+}
+
+/** Of the annotations that say where a Service listens, only their result on this node counts. */
+export function hashOfService(claims: ServiceClaims, node: Node, flags: ReportedFlags): Hash {
+  const { open, named } = listening(claims, node, flags);
+  const { whenOpen, whenClosed } = hashesOf(claims.service);
+  return open ? whenOpen + Number(named) : whenClosed;
+}
+
+export function hashOfPolicy(policy: PortPolicy, node: Node, flags: ReportedFlags): Hash {
+  if (!parsePolicy(policy).selects(node, poolOf(node, flags.poolLabel))) return 0;
+  const { uid, spec } = policy;
+  return cached(policyHashes, policy, () => hash(uid, spec instanceof Object && 'allow' in spec ? spec.allow : []));
+}
+
+export function hashOfPod({ uid, hostNetwork, ports, annotations, serviceLbFor }: Pod): Hash {
+  const publish = annotations['poolport.dev/publish'];
+  if (hostNetwork || (publish === undefined && ports.every(({ hostPort }) => hostPort === undefined))) return 0;
+  // A pod's ports cannot be edited, so its UID stands for them.
+  return hash(uid, publish, serviceLbFor);
+}
+
+function digestOf(hashes: readonly Hash[]): string {
+  const bytes = Buffer.alloc(BYTES);
+  bytes.writeUIntBE(
+    hashes.reduce((sum, one) => (sum + one) % 2 ** (8 * BYTES), 0),
+    0,
+    BYTES,
+  );
+  return bytes.toString('base64');
+}
+
+function hashesOf(service: Service): ServiceHashes {
+  return cached(serviceHashes, service, () => {
+    const { uid, ports, annotations } = service;
+    const numbers = ports.map(({ protocol, port, nodePort }) => [protocol, port, nodePort]);
+    const whenClosed = hash(uid, numbers, service.healthCheckNodePort, service.externalAddresses);
+    const whenOpen = hash(
+      whenClosed,
+      ports.map(({ name }) => name),
+      HOW_ANNOTATIONS.map((key) => annotations[key]),
+      [service.families, service.localTraffic, service.affinitySeconds, service.otherProxy],
+      [service.type, service.discarded, service.sourceRanges?.addresses, service.sourceRanges?.from],
+    );
+    const whole = hash(whenOpen, ...WHERE_ANNOTATIONS.map((key) => annotations[key]));
+    return { bucket: bucketOf(service), whenClosed, whenOpen, whole };
+  });
+}
+
+function bucketOf(service: Named): number {
+  return hash(keyOf(service)) % BUCKETS;
+}
+
+function hash(...values: unknown[]): Hash {
+  return createHash('sha256').update(JSON.stringify(values)).digest().readUIntBE(0, BYTES);
+}

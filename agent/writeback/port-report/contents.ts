@@ -1,0 +1,71 @@
+import type { Desired, Enforced } from '../../model/enforced.ts';
+import {
+  type BackendCounts,
+  type Digests,
+  type PortReport,
+  type ReportedFlags,
+  storeExposed,
+} from '../../model/port-report.ts';
+import type { PolicySettings } from '../../model/settings.ts';
+import { digestOfAllLabels, digestOfAllServices } from '../../policy/digests.ts';
+import { exposedBy, exposedWithoutRules } from '../../policy/exposure.ts';
+import { VERSION } from '../../util/version.ts';
+
+export const NO_DIGESTS: Digests = { node: '', policies: '', pods: '', services: '' };
+
+export interface ReportInput {
+  /** What is enforced. Until a sync has succeeded, it is what the agent tried to enforce. */
+  readonly desired: Desired;
+  /** `NO_DIGESTS` until a sync has succeeded. */
+  readonly digests: Digests;
+  readonly syncsFail: boolean;
+  readonly backends: BackendCounts;
+  readonly flags: ReportedFlags;
+  readonly bootID: string;
+  readonly time: Date;
+}
+
+export function reportOf({ desired, digests, syncsFail, backends, flags, bootID, time }: ReportInput): PortReport {
+  const { mode, outcome, records, origin } = desired;
+  const enforcing = mode === 'enforce' && digests !== NO_DIGESTS;
+  const exposed = enforcing ? exposedBy(outcome) : exposedWithoutRules(records);
+  const { services = '', policies = '', node = '' } = origin.progress?.versions ?? {};
+  return {
+    version: VERSION,
+    mode,
+    pool: outcome.pool ?? '',
+    bootID,
+    syncsFail,
+    flags,
+    digests,
+    seen: {
+      time: time.toISOString(),
+      allServices: digestOfAllServices(records.services),
+      allLabels: digestOfAllLabels(records.node),
+      versions: { services, policies, node },
+    },
+    counts: {
+      exposed: exposed.length,
+      closed: enforcing
+        ? [...outcome.decisions, ...outcome.external].filter(({ state }) => state === 'closed').length
+        : 0,
+      problems: outcome.problems.length,
+      refusals: outcome.refusals.length,
+      ...backends,
+    },
+    ...storeExposed(exposed),
+  };
+}
+
+export function reportedFlags({ poolLabel, orphanNodes, hostPorts, publishRange }: PolicySettings): ReportedFlags {
+  return { poolLabel, orphanNodes, watchesPods: hostPorts === 'on' || publishRange !== 'off' };
+}
+
+export function countBackends({ backends }: Enforced): BackendCounts {
+  const counts = { fallenBack: 0, noBackend: 0 };
+  for (const { fallenBack, empty } of backends.values()) {
+    counts.fallenBack += Number(fallenBack);
+    counts.noBackend += Number(empty);
+  }
+  return counts;
+}

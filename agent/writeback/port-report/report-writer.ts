@@ -1,0 +1,123 @@
+// When the node's report is written: soon after a change that bears on the node, and otherwise as a heartbeat.
+import { ApiError, hasStatus } from '../../cluster/api/client.ts';
+import type { Desired, Enforced } from '../../model/enforced.ts';
+import { type BackendCounts, HEARTBEAT_MS, type PortReport, type ReportedFlags } from '../../model/port-report.ts';
+import { digestsOf } from '../../policy/digests.ts';
+import type { Clock } from '../../util/clock.ts';
+import { sameData } from '../../util/same-data.ts';
+import { Backoff, Wakeup } from '../../util/wait.ts';
+import type { Monitored } from '../monitor.ts';
+import { countBackends, NO_DIGESTS, reportOf } from './contents.ts';
+import type { StoredReport } from './stored-report.ts';
+
+/** The least time between two writes, and the time over which a fleet spreads the writes that one change causes. */
+const INTERVAL_MS = 5000;
+/** A count of backends is reported once it has held for this long, so that endpoint churn writes nothing. */
+const BACKENDS_STEADY_MS = 30_000;
+const MAX_RETRY_MS = 20_000;
+const NEVER = Number.POSITIVE_INFINITY;
+
+export interface ReportContext {
+  readonly stored: StoredReport;
+  readonly flags: ReportedFlags;
+  readonly bootID: string;
+  readonly clock: Clock;
+  serverTime(): number;
+  readonly monitored: Monitored;
+}
+
+export class ReportWriter {
+  readonly #context: ReportContext;
+  readonly #wakeup: Wakeup;
+  readonly #afterFailure = new Backoff(INTERVAL_MS, MAX_RETRY_MS);
+  /** A missing CRD or right can last for ever, and each try costs a metered link the whole report. */
+  readonly #afterRefusal = new Backoff(INTERVAL_MS, 2 * HEARTBEAT_MS);
+  #enforced: Enforced | undefined;
+  #failed: Desired | undefined;
+  #digests = NO_DIGESTS;
+  #backends: BackendCounts = { fallenBack: 0, noBackend: 0 };
+  /** Whether to write even a report that says the same as the stored one. */
+  #mustWrite = false;
+  readonly #due = { check: NEVER, backends: NEVER, heartbeat: NEVER };
+  #notBefore = 0;
+
+  constructor(context: ReportContext) {
+    this.#context = context;
+    this.#wakeup = new Wakeup(context.clock);
+  }
+
+  update(enforced: Enforced, previous: Enforced | undefined): void {
+    this.#enforced = enforced;
+    if (!sameData(countBackends(enforced), previous ? countBackends(previous) : this.#backends)) {
+      this.#due.backends = this.#context.clock.now() + BACKENDS_STEADY_MS + Math.random() * INTERVAL_MS;
+      this.#wakeup.notify();
+    }
+    const changes = (enforced.origin.progress?.changes ?? 0) - (previous?.origin.progress?.changes ?? 0);
+    if (changes === 0 && enforced.outcome === previous?.outcome) return;
+
+    const digests = digestsOf(enforced.records, this.#context.flags);
+    // After a change and its reversal the digests are as before, and `wait` needs to hear that we saw both.
+    // Where one sync took in several changes, we cannot tell whether that happened.
+    if (changes > 1 || !sameData(digests, this.#digests)) this.#mustWrite = true;
+    this.#digests = digests;
+    this.#checkSoon();
+  }
+
+  /** Called after every sync, with what it tried if it failed. */
+  failing(attempted: Desired | undefined): void {
+    if ((attempted === undefined) !== (this.#failed === undefined)) this.#checkSoon();
+    this.#failed = attempted;
+  }
+
+  async run(signal: AbortSignal): Promise<void> {
+    const { clock } = this.#context;
+    while (!signal.aborted) {
+      const restMs = Math.max(this.#notBefore, Math.min(...Object.values(this.#due))) - clock.now();
+      if (restMs > 0) await this.#wakeup.wait(signal, restMs);
+      else await this.#check(signal);
+    }
+  }
+
+  #checkSoon(): void {
+    // An earlier choice stays. Drawing again for each change of a burst would move the whole fleet to its start.
+    const now = this.#context.clock.now();
+    if (this.#due.check > now + INTERVAL_MS) this.#due.check = now + Math.random() * INTERVAL_MS;
+    this.#wakeup.notify();
+  }
+
+  async #check(signal: AbortSignal): Promise<void> {
+    const { stored, flags, bootID, clock, serverTime, monitored } = this.#context;
+    const due = this.#due;
+    if (this.#enforced && Math.min(due.backends, due.heartbeat) <= clock.now()) {
+      this.#backends = countBackends(this.#enforced);
+      due.backends = NEVER;
+    }
+    const mustWrite = this.#mustWrite || due.heartbeat <= clock.now();
+    this.#mustWrite = false;
+    due.check = NEVER;
+    if (mustWrite) due.heartbeat = NEVER;
+    const desired = this.#enforced ?? this.#failed;
+    // A report must be owned by its Node, which an agent that is switched off may not have read yet.
+    if (desired === undefined || desired.records.node.uid === '') return;
+
+    const state = { digests: this.#digests, syncsFail: this.#failed !== undefined, backends: this.#backends };
+    const report = reportOf({ ...state, desired, flags, bootID, time: new Date(serverTime()) });
+    if (!mustWrite && saysTheSame(stored.report, report)) return;
+    let restMs = INTERVAL_MS;
+    try {
+      await monitored(() => stored.write(desired.records.node, report, signal), signal);
+      this.#afterFailure.reset();
+      this.#afterRefusal.reset();
+      due.heartbeat = clock.now() + HEARTBEAT_MS * (1 + Math.random() / 10);
+    } catch (error) {
+      const backoff = hasStatus(error, 403, 404, 422) ? this.#afterRefusal : this.#afterFailure;
+      due.heartbeat = clock.now() + backoff.next();
+      if (error instanceof ApiError) restMs = Math.min(Math.max(restMs, error.retryAfterMs), HEARTBEAT_MS);
+    }
+    this.#notBefore = clock.now() + restMs;
+  }
+}
+
+function saysTheSame(stored: PortReport | undefined, report: PortReport): boolean {
+  return stored !== undefined && sameData({ ...stored, seen: report.seen }, report);
+}
