@@ -6,11 +6,13 @@ import { completionCommand } from './cli/completion/command.ts';
 import { demoCommand } from './cli/demo/command.ts';
 import { doctorCommand } from './cli/doctor/command.ts';
 import { explainCommand } from './cli/explain/command.ts';
+import { fleetCommand } from './cli/fleet/command.ts';
 import { planCommand } from './cli/plan/command.ts';
 import { requireLinux } from './cli/platform.ts';
 import { publishedCommand } from './cli/published/command.ts';
 import { runCommand } from './cli/run/command.ts';
 import { statusCommand } from './cli/status/command.ts';
+import { waitCommand } from './cli/wait/command.ts';
 import { Fatal } from './util/errors.ts';
 import { VERSION } from './util/version.ts';
 
@@ -53,6 +55,8 @@ for (const make of [
   runCommand,
   planCommand,
   explainCommand,
+  fleetCommand,
+  waitCommand,
   statusCommand,
   doctorCommand,
   publishedCommand,

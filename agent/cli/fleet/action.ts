@@ -1,0 +1,43 @@
+import { once } from 'node:events';
+import { ApiClient } from '../../cluster/api/client.ts';
+import { locate } from '../../cluster/api/locate.ts';
+import { noNodeSelected } from '../../fleet/reports/selection.ts';
+import { Judge } from '../../fleet/reports/states.ts';
+import { readFleet } from '../../fleet/reports/watch.ts';
+import { parsePatterns } from '../../model/patterns.ts';
+import type { Exposed } from '../../model/port-report.ts';
+import { overlaps, type Ports } from '../../model/ports.ts';
+import type { ApiLocation } from '../../model/settings.ts';
+import { print } from '../terminal.ts';
+import { NO_CRD } from '../unconfirmed-nodes.ts';
+import { csvOf, jsonOf } from './exports.ts';
+import { tablesOf } from './tables.ts';
+
+export interface FleetOptions extends ApiLocation {
+  readonly pool?: readonly string[];
+  readonly port?: readonly Ports[];
+  readonly output: 'table' | 'wide' | 'json' | 'csv';
+  readonly poolLabel: string;
+}
+
+export async function fleet(options: FleetOptions): Promise<void> {
+  const { pool, port, output, poolLabel } = options;
+  const client = await ApiClient.connect(locate(options));
+  const { view, lacksReportCrd } = await readFleet(client, { pods: true });
+  const now = client.serverTime();
+  const nodes = new Judge(view, { poolLabel, pools: pool && parsePatterns(pool) }).states(now);
+  if (nodes.length === 0) throw noNodeSelected(view, pool, poolLabel);
+  if (lacksReportCrd) console.error(`poolport: ${NO_CRD}`);
+  // Set first, since a closed pipe ends the program.
+  if (nodes.some(({ state }) => state !== 'current')) process.exitCode = 1;
+
+  const matches = (item: Exposed): boolean =>
+    port?.some((asked) => asked.protocol === item.protocol && overlaps(asked, item)) ?? true;
+  const layout = { now, matches, allNodes: output === 'wide', byPort: output === 'wide' || port !== undefined };
+  const pieces =
+    output === 'json' ? jsonOf(nodes, matches) : output === 'csv' ? csvOf(nodes, matches) : [tablesOf(nodes, layout)];
+  for (const piece of pieces) {
+    print(piece);
+    if (process.stdout.writableNeedDrain) await once(process.stdout, 'drain');
+  }
+}

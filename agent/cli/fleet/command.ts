@@ -1,0 +1,31 @@
+import { type Command, InvalidArgumentError } from 'commander';
+import { type Ports, PROTOCOLS, parseProtocol, parseSpan } from '../../model/ports.ts';
+import { apiFlags, flag, policyFlags } from '../flags.ts';
+import { defineCommand, outputFlag, poolFlag } from '../options.ts';
+import type { FleetOptions } from './action.ts';
+
+export function fleetCommand(): Command {
+  return defineCommand('fleet', {
+    description: 'show what every node enforces and exposes, from its report; exits 1 if one is not current',
+    options: [
+      poolFlag(),
+      flag('--port <port>', 'only this port or range, such as 1883, 1883/tcp or 10000-20000/udp').argParser(parsePorts),
+      outputFlag('table', 'wide', 'json', 'csv'),
+      ...policyFlags().filter((option) => option.name() === 'pool-label'),
+      ...apiFlags(),
+    ],
+    examples: {
+      'Which nodes are behind, and what each pool exposes': 'poolport fleet',
+      'Where one port answers, and to whom': 'poolport fleet --port 31883/tcp',
+      'Every exposed port of the stores, for an audit': "poolport fleet --pool 'store-*' -o csv > exposed.csv",
+    },
+  }).action(async (options: FleetOptions) => (await import('./action.ts')).fleet(options));
+}
+
+function parsePorts(text: string): Ports[] {
+  const [numbers = '', name, ...rest] = text.split('/');
+  const span = parseSpan(numbers);
+  const protocols = PROTOCOLS.filter((protocol) => name === undefined || parseProtocol(name) === protocol);
+  if (span && protocols.length > 0 && rest.length === 0) return protocols.map((protocol) => ({ protocol, ...span }));
+  throw new InvalidArgumentError('Write a port such as 1883, 1883/tcp or 10000-20000/udp.');
+}

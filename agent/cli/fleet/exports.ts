@@ -1,0 +1,60 @@
+// JSON and CSV, made node by node: a large fleet's output does not fit in memory.
+import type { NodeState } from '../../fleet/reports/states.ts';
+import type { Exposed } from '../../model/port-report.ts';
+import { printable } from '../../util/text.ts';
+
+type Matches = (port: Exposed) => boolean;
+
+export function* jsonOf(nodes: readonly NodeState[], matches: Matches): Generator<string> {
+  yield '{"format": 1, "nodes": [\n';
+  for (const [index, node] of notCurrentFirst(nodes).entries()) {
+    const { name, pool = null, state, reason = null, report } = node;
+    const exposed = node.exposed();
+    const fields = {
+      name,
+      pool,
+      mode: report?.mode ?? null,
+      version: report?.version ?? null,
+      state,
+      reason,
+      lastSeen: report?.seen.time ?? null,
+      counts: report?.counts ?? null,
+      exposed: exposed === 'unreadable' ? null : exposed.filter(matches),
+      unexpected: node.unexpected().filter(matches),
+    };
+    yield `  ${printable(JSON.stringify(fields))}${index < nodes.length - 1 ? ',' : ''}\n`;
+  }
+  yield ']}\n';
+}
+
+const NODE_COLUMNS = ['node', 'pool', 'state', 'reason', 'mode', 'version', 'last_seen'];
+const PORT_COLUMNS = ['protocol', 'first', 'last', 'kind', 'owner', 'address', 'from', 'interfaces', 'unexpected'];
+
+/** One row for each exposed port, and one for a node that exposes none. */
+export function* csvOf(nodes: readonly NodeState[], matches: Matches): Generator<string> {
+  yield `${[...NODE_COLUMNS, ...PORT_COLUMNS].join(',')}\r\n`;
+  for (const node of notCurrentFirst(nodes)) {
+    const { name, pool, state, report } = node;
+    const exposed = node.exposed();
+    const reason = exposed === 'unreadable' ? 'its list of ports is unreadable' : node.reason;
+    const ofNode = [name, pool, state, reason, report?.mode, report?.version, report?.seen.time].map(cell).join(',');
+    const unexpected = new Set(node.unexpected());
+    const ofPorts = (exposed === 'unreadable' ? [] : exposed.filter(matches)).map((port) => {
+      const { protocol, first, last, kind, owner, address, from, interfaces } = port;
+      const texts = [kind, owner, address, from?.join(' '), interfaces?.join(' ')].map(cell);
+      return [protocol, first, last, ...texts, unexpected.has(port)].join(',');
+    });
+    if (ofPorts.length === 0) ofPorts.push(','.repeat(PORT_COLUMNS.length - 1));
+    yield ofPorts.map((ofPort) => `${ofNode},${ofPort}\r\n`).join('');
+  }
+}
+
+/** A spreadsheet runs a cell that starts like a formula, even a quoted one. An apostrophe keeps it text. */
+function cell(value: string | undefined): string {
+  const text = printable(value ?? '').replace(/(^|;)(?=[\s"]*[=+\-@＝＋－＠])/g, "$1'");
+  return /[",;]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
+}
+
+function notCurrentFirst(nodes: readonly NodeState[]): NodeState[] {
+  return nodes.toSorted((a, b) => Number(a.state === 'current') - Number(b.state === 'current'));
+}

@@ -1,0 +1,96 @@
+import type { NodeState } from '../../fleet/reports/states.ts';
+import type { Exposed } from '../../model/port-report.ts';
+import { formatPorts } from '../../model/ports.ts';
+import { cached, groupBy } from '../../util/collections.ts';
+import { count, some } from '../../util/text.ts';
+import { line, type Piece, paragraphs, styled, table } from '../terminal.ts';
+import { type Listing, NO_POOL, unconfirmedTable } from '../unconfirmed-nodes.ts';
+
+const MAX_NODES = 50;
+/** A pool with more exposed ports on some node gets their number only. */
+const MAX_LISTED_PORTS = 6;
+
+export interface Layout extends Omit<Listing, 'maxNodes'> {
+  readonly allNodes: boolean;
+  /** Adds a row for each exposed port of each pool. */
+  readonly byPort: boolean;
+}
+
+export function tablesOf(nodes: readonly NodeState[], layout: Layout): string {
+  const unconfirmed = nodes.filter(({ state }) => state !== 'current');
+  const pools = [...groupBy(nodes, ({ pool }) => pool ?? NO_POOL)];
+  const headings = ['POOL', 'CURRENT', 'VERSIONS', 'PROBLEMS', ...(layout.byPort ? [] : ['EXPOSED'])];
+  const summary = pools.map(([pool, members]) => poolRow(pool, members).slice(0, headings.length));
+  const ports = layout.byPort ? pools.flatMap(([pool, members]) => portRows(pool, members, layout)) : [];
+  return paragraphs(
+    unconfirmedTable(unconfirmed, { ...layout, maxNodes: layout.allNodes ? nodes.length : MAX_NODES }),
+    table(headings, summary),
+    ports.length > 0 ? table(['POOL', 'PORT', 'OWNER', 'ADDRESS', 'FROM', 'INTERFACES', 'NODES'], ports) : [],
+    layout.byPort && ports.length === 0 ? ['No report lists such a port.'] : [],
+    [line(`${nodes.length - unconfirmed.length} of ${count(nodes.length, 'node')} current`)],
+  );
+}
+
+function poolRow(pool: string, members: readonly NodeState[]): Piece[] {
+  const current = members.filter(({ state }) => state === 'current').length;
+  const reports = members.flatMap(({ report }) => report ?? []);
+  const most = (field: 'exposed' | 'problems' | 'refusals' | 'fallenBack' | 'noBackend'): number =>
+    reports.reduce((max, { counts }) => Math.max(max, counts[field]), 0);
+  const problems = [
+    most('problems') > 0 && count(most('problems'), 'problem'),
+    most('refusals') > 0 && count(most('refusals'), 'refusal'),
+    most('fallenBack') > 0 && `${most('fallenBack')} fallen back`,
+    most('noBackend') > 0 && `${most('noBackend')} without backend`,
+  ];
+  const alike = reports.every(({ counts }) => counts.exposed === most('exposed'));
+  const exposed =
+    most('exposed') > MAX_LISTED_PORTS
+      ? `${alike ? '' : 'up to '}${most('exposed')} ports a node`
+      : some(
+          [
+            ...new Set(
+              reports
+                .flatMap((report) => report.exposed)
+                .sort(byNumber)
+                .map(formatPorts),
+            ),
+          ],
+          MAX_LISTED_PORTS,
+        );
+  return [
+    pool,
+    styled(current === members.length ? 'green' : 'red', `${current}/${members.length}`),
+    some([...new Set(reports.map(({ version }) => version))]) || '-',
+    problems.filter(Boolean).join(', ') || '-',
+    exposed || (reports.length > 0 ? 'nothing' : 'unknown'),
+  ];
+}
+
+function portRows(pool: string, members: readonly NodeState[], { matches }: Layout): Piece[][] {
+  const rows = new Map<string, { readonly port: Exposed; nodes: number }>();
+  const unreadable: Piece[][] = [];
+  // Nodes with the same packed list are unpacked once.
+  for (const alike of groupBy(members, ({ name, report }) => report?.exposedPacked || `node ${name}`).values()) {
+    const exposed = alike[0].exposed();
+    if (exposed === 'unreadable') unreadable.push([pool, '?', `the list of ${alike[0].name} is unreadable`]);
+    else
+      for (const port of exposed.filter(matches))
+        cached(rows, JSON.stringify(port), () => ({ port, nodes: 0 })).nodes += alike.length;
+  }
+  return [...rows.values()]
+    .sort((a, b) => byNumber(a.port, b.port))
+    .map(({ port, nodes }): Piece[] => [
+      pool,
+      formatPorts(port),
+      port.owner ?? '-',
+      port.address ?? 'any',
+      port.from?.join(',') ?? 'any',
+      port.interfaces?.join(',') ?? 'any',
+      `${nodes}/${members.length}`,
+    ])
+    .concat(unreadable);
+}
+
+function byNumber(a: Exposed, b: Exposed): number {
+  return a.first - b.first;
+}

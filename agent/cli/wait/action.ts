@@ -1,0 +1,109 @@
+import { setTimeout } from 'node:timers/promises';
+import { ApiClient } from '../../cluster/api/client.ts';
+import { locate } from '../../cluster/api/locate.ts';
+import { noNodeSelected } from '../../fleet/reports/selection.ts';
+import { Judge, type NodeState } from '../../fleet/reports/states.ts';
+import { FleetWatch } from '../../fleet/reports/watch.ts';
+import { describeOwner, keyOf, type Named } from '../../model/objects.ts';
+import { parsePatterns } from '../../model/patterns.ts';
+import type { Exposed } from '../../model/port-report.ts';
+import type { ApiLocation, Mode } from '../../model/settings.ts';
+import { Fatal } from '../../util/errors.ts';
+import { didYouMean } from '../../util/spelling.ts';
+import { count } from '../../util/text.ts';
+import { currentNamespace } from '../namespace.ts';
+import { duration, paragraphs, print } from '../terminal.ts';
+import { NO_CRD, unconfirmedTable } from '../unconfirmed-nodes.ts';
+import { Progress } from './progress.ts';
+
+export interface WaitOptions extends ApiLocation {
+  readonly pool?: readonly string[];
+  readonly namespace?: string;
+  readonly mode: Mode;
+  readonly agentVersion?: string;
+  readonly allowUnconfirmed: number;
+  readonly timeout: number;
+  readonly poolLabel: string;
+}
+
+/** Reports of a large fleet arrive by the thousand, and are judged together. */
+const REST_MS = 200;
+const MAX_NODES = 50;
+
+export async function wait(name: string | undefined, options: WaitOptions): Promise<void> {
+  if (name !== undefined && options.mode !== 'enforce')
+    throw new Fatal(`no Service is enforced with --mode ${options.mode}; leave out one of the two`, 2);
+  const service =
+    name === undefined ? undefined : { name, namespace: options.namespace ?? (await currentNamespace(options)) };
+  const client = await ApiClient.connect(locate(options));
+  const watch = new FleetWatch(client, { pods: service === undefined && options.mode === 'enforce' });
+  const progress = new Progress();
+  const nodes = await untilSettled({ watch, client, progress, service }, options).finally(() => {
+    progress.clear();
+    watch.stop();
+  });
+
+  const unconfirmed = nodes.filter(({ state }) => state !== 'current');
+  // Without the cluster's pods, a pod's port would look like one that nobody asks for.
+  const matches = ({ owner }: Exposed): boolean =>
+    options.mode === 'enforce' && (service === undefined || owner === describeOwner({ ...service, kind: 'Service' }));
+  const table = unconfirmedTable(unconfirmed, { now: client.serverTime(), maxNodes: MAX_NODES, matches });
+  print(paragraphs(table, [`${nodes.length - unconfirmed.length}/${nodes.length} confirmed`]));
+  if (unconfirmed.length <= options.allowUnconfirmed) return;
+  // Not a `Fatal`, whose exit would cut off a table that is still in a pipe.
+  console.error(
+    `poolport: ${count(unconfirmed.length, 'node')} did not confirm in ${duration(options.timeout / 1000)}`,
+  );
+  process.exitCode = 1;
+}
+
+interface Waiting {
+  readonly watch: FleetWatch;
+  readonly client: ApiClient;
+  readonly progress: Progress;
+  readonly service: Named | undefined;
+}
+
+/** The nodes' states once enough are current, or at the timeout. */
+async function untilSettled({ watch, client, progress, service }: Waiting, options: WaitOptions): Promise<NodeState[]> {
+  const { pool, poolLabel, mode, agentVersion, allowUnconfirmed, timeout } = options;
+  const judge = new Judge(watch.view, { mode, agentVersion, service, poolLabel, pools: pool && parsePatterns(pool) });
+  const deadline = client.clock.now() + timeout;
+  let checked = false;
+  for (;;) {
+    const leftMs = deadline - client.clock.now();
+    const { trouble } = watch;
+    if (trouble && (trouble.lasting || leftMs <= 0)) throw new Fatal(trouble.message);
+    progress.warn(trouble ? `${trouble.message} (retrying)` : watch.lacksReportCrd ? NO_CRD : undefined);
+    if (watch.ready) {
+      const nodes = judge.states(client.serverTime());
+      if (nodes.length === 0) throw noNodeSelected(watch.view, pool, poolLabel);
+      if (service && !checked) checkIsKnown(service, watch, nodes);
+      checked = true;
+      const confirmed = nodes.filter(({ state }) => state === 'current').length;
+      if (nodes.length - confirmed <= allowUnconfirmed || leftMs <= 0) return nodes;
+      progress.show(`${confirmed}/${nodes.length} confirmed`);
+      await setTimeout(REST_MS);
+    }
+    // The first reading is always finished, however short the timeout.
+    await watch.changed(leftMs > 0 ? deadline - client.clock.now() : undefined);
+  }
+}
+
+/** A misspelt name is closed everywhere, and must not pass. One can still wait for a Service that was just deleted. */
+function checkIsKnown(service: Named, { view }: FleetWatch, nodes: readonly NodeState[]): void {
+  const label = describeOwner({ ...service, kind: 'Service' });
+  const exposes = (node: NodeState): boolean => {
+    const exposed = node.exposed();
+    return exposed !== 'unreadable' && exposed.some(({ owner }) => owner === label);
+  };
+  if (view.history.services.of(keyOf(service)).length > 0 || nodes.some(exposes)) return;
+  const elsewhere = [...view.services.values()].find(({ name }) => name === service.name);
+  const names = [...view.services.values()]
+    .filter(({ namespace }) => namespace === service.namespace)
+    .map(({ name }) => name);
+  const fix = elsewhere
+    ? `did you mean -n ${elsewhere.namespace}?`
+    : didYouMean(service.name, names, 'check the name and -n');
+  throw new Fatal(`there is no ${label}, and no node reports one; ${fix}`, 2);
+}

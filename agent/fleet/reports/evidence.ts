@@ -1,0 +1,140 @@
+// Whether a report proves that its node has applied what the cluster asks now. Two things must hold:
+//
+// 1. Its digests are those of the cluster as it is.
+// 2. No version of an object that is newer than the report asked anything else of the node. The node might have
+//    applied that version, and gone silent before it could say so.
+import { keyOf, type Named, type Node, type Pod, type PortPolicy, type Service } from '../../model/objects.ts';
+import type { ReportedFlags } from '../../model/port-report.ts';
+import { claimsOfService } from '../../policy/claims.ts';
+import * as digests from '../../policy/digests.ts';
+import { groupBy } from '../../util/collections.ts';
+import { sameData } from '../../util/same-data.ts';
+import { some } from '../../util/text.ts';
+import type { Expected } from './expected.ts';
+import type { Version } from './history.ts';
+import type { Report } from './parse.ts';
+import type { FleetView } from './view.ts';
+
+const NO_POLICIES = 'AAAAAAAA';
+/** How many of the latest changes are searched for the names of Services. */
+const NAMED_CHANGES = 100;
+
+/** Holds for one moment of the view. Each method returns the change that is not confirmed, if there is one. */
+export class Evidence {
+  readonly #view: FleetView;
+  readonly #expected: Expected;
+  readonly #pods: ReadonlyMap<string, readonly { readonly pod: Pod }[]>;
+  readonly #serviceVersions: readonly Version<Service>[];
+  /** Those that differ from the present, newest first. */
+  readonly #past: { readonly services: readonly Version<Service>[]; readonly policies: readonly Version<PortPolicy>[] };
+
+  constructor(view: FleetView, expected: Expected) {
+    const { history, services, policies } = view;
+    this.#view = view;
+    this.#expected = expected;
+    this.#pods = groupBy(view.pods.values(), ({ node }) => node);
+    this.#serviceVersions = history.services.newestFirst();
+    this.#past = {
+      services: this.#serviceVersions.filter(({ key, record }) => !sameData(record, services.get(key))),
+      policies: history.policies.newestFirst().filter(({ key, record }) => !sameData(record, policies.get(key))),
+    };
+  }
+
+  podsOn(node: Node): Pod[] {
+    return (this.#pods.get(node.name) ?? []).map(({ pod }) => pod);
+  }
+
+  /** With `service`, other Services and pods are not looked at. */
+  unconfirmed(node: Node, report: Report, service?: Named): string | undefined {
+    return (
+      this.unconfirmedOfNode(node, report, service) ??
+      this.#ofPolicies(node, report) ??
+      this.#ofServices(node, report, service) ??
+      (service ? undefined : this.#ofPods(node, report))
+    );
+  }
+
+  unconfirmedOfNode(node: Node, report: Report, service?: Named): string | undefined {
+    const { flags, seen } = report;
+    const asked = (as: Node): string[] => [
+      digests.digestOfNode(as, flags),
+      this.#expected.policyDigest(as, flags),
+      partFor(service, this.#expected.serviceDigests(as, flags)),
+    ];
+    const askedOtherwise = ({ record, resourceVersion }: Version<Node>): boolean =>
+      resourceVersion > Number(seen.versions.node) &&
+      record !== undefined &&
+      !sameData(record.labels, node.labels) &&
+      !sameData(asked(record), asked(node));
+    const confirmed =
+      report.digests.node === digests.digestOfNode(node, flags) &&
+      !this.#view.history.nodes.of(node.name).some(askedOtherwise);
+    return confirmed ? undefined : "the Node's labels";
+  }
+
+  #ofPolicies(node: Node, { flags, seen, digests: reported }: Report): string | undefined {
+    const hashOf = (policy: PortPolicy | undefined): number => (policy ? digests.hashOfPolicy(policy, node, flags) : 0);
+    const reverted = newerThan(seen.versions.policies, this.#past.policies).find(
+      ({ key, record }) => hashOf(record) !== hashOf(this.#view.policies.get(key)),
+    );
+    if (reverted) return `PortPolicy ${reverted.key}`;
+    return reported.policies === this.#expected.policyDigest(node, flags) ? undefined : 'the PortPolicies';
+  }
+
+  #ofServices(node: Node, report: Report, service: Named | undefined): string | undefined {
+    const { flags, seen } = report;
+    if (!this.#hasServices(node, report, service))
+      return service ? `Service ${keyOf(service)}` : this.#nameChangedServices(node, report);
+    const reverted = newerThan(seen.versions.services, this.#past.services).find(
+      ({ key, record }) =>
+        (service === undefined || key === keyOf(service)) &&
+        hashOfService(record, node, flags) !== hashOfService(this.#view.services.get(key), node, flags),
+    );
+    return reverted && `Service ${reverted.key}`;
+  }
+
+  #hasServices(node: Node, report: Report, service: Named | undefined): boolean {
+    const { flags, seen } = report;
+    // An agent that has the very same objects and labels needs no digest that depends on our reading of them.
+    if (seen.allLabels === digests.digestOfAllLabels(node)) {
+      if (seen.allServices === this.#expected.allServices) return true;
+      if (service && this.#hasReadPast(service, report)) return true;
+    }
+    return partFor(service, report.digests.services) === partFor(service, this.#expected.serviceDigests(node, flags));
+  }
+
+  #hasReadPast(service: Named, { seen, resourceVersion }: Report): boolean {
+    const position = Number(seen.versions.services);
+    // A position beyond the report's own version is from before a restore of etcd.
+    if (!this.#view.services.has(keyOf(service)) || position > Number(resourceVersion)) return false;
+    return this.#view.history.services.of(keyOf(service)).every((version) => version.resourceVersion <= position);
+  }
+
+  #nameChangedServices(node: Node, { flags, seen, digests: reported }: Report): string {
+    const expected = this.#expected.serviceDigests(node, flags);
+    const changed = newerThan(seen.versions.services, this.#serviceVersions.slice(0, NAMED_CHANGES))
+      .filter(({ record }) => record && partFor(record, reported.services) !== partFor(record, expected))
+      .map(({ key }) => key);
+    return changed.length === 0 ? 'the Services' : `Service ${some([...new Set(changed)], 2)}`;
+  }
+
+  #ofPods(node: Node, { flags, digests: reported }: Report): string | undefined {
+    // A node that a policy selects reads its pods whatever its flags say.
+    if (!flags.watchesPods && reported.policies === NO_POLICIES) return undefined;
+    return reported.pods === digests.digestOfPods(this.podsOn(node)) ? undefined : "the node's pods";
+  }
+}
+
+/** `versions` come newest first. An unknown position is before all of them. */
+function newerThan<T>(position: string, versions: readonly Version<T>[]): readonly Version<T>[] {
+  const end = versions.findIndex(({ resourceVersion }) => resourceVersion <= Number(position));
+  return end < 0 ? versions : versions.slice(0, end);
+}
+
+function partFor(service: Named | undefined, serviceDigests: string): string {
+  return service ? digests.digestOfBucket(serviceDigests, service) : serviceDigests;
+}
+
+function hashOfService(service: Service | undefined, node: Node, flags: ReportedFlags): number {
+  return service ? digests.hashOfService(claimsOfService(service), node, flags) : 0;
+}

@@ -1,0 +1,68 @@
+// What the cluster asks of each node. Nodes that look alike to every Service and policy share the work.
+import type { Node, PortPolicy } from '../../model/objects.ts';
+import type { Exposed, ReportedFlags } from '../../model/port-report.ts';
+import type { PolicySettings } from '../../model/settings.ts';
+import { claimsOfService, type PodClaims, type ServiceClaims } from '../../policy/claims.ts';
+import { decide } from '../../policy/decide.ts';
+import { digestOfAllServices, digestOfPolicies, digestsOfServices } from '../../policy/digests.ts';
+import { exposedBy } from '../../policy/exposure.ts';
+import { cached } from '../../util/collections.ts';
+import type { FleetView } from './view.ts';
+
+/** The flags that a report does not give. None of these values closes a port, so they err towards "may be open". */
+const OTHER_FLAGS: Omit<PolicySettings, 'poolLabel' | 'orphanNodes'> = {
+  serve: 'requested',
+  guardRange: 'off',
+  protectedPorts: [],
+  hostPorts: 'on',
+  publishRange: { first: 65_000, last: 65_535 },
+};
+
+/** Holds for one revision of the view. */
+export class Expected {
+  readonly revision: number;
+  readonly allServices: string;
+  readonly #services: readonly ServiceClaims[];
+  readonly #policies: readonly PortPolicy[];
+  /** The label keys that some Service selects by. */
+  readonly #selectedBy: readonly string[];
+  readonly #serviceDigests = new Map<string, string>();
+  #lastExposed: { readonly key: string; readonly exposed: readonly Exposed[] } | undefined;
+
+  constructor(view: FleetView) {
+    const services = [...view.services.values()];
+    this.revision = view.revision;
+    this.allServices = digestOfAllServices(services);
+    this.#services = services.map(claimsOfService);
+    this.#policies = [...view.policies.values()];
+    const selectors = this.#services.flatMap(({ selector }) => (selector === 'malformed' ? [] : selector));
+    this.#selectedBy = [...new Set(selectors.map(({ key }) => key))];
+  }
+
+  serviceDigests(node: Node, flags: ReportedFlags): string {
+    return cached(this.#serviceDigests, this.#traits(node, flags), () =>
+      digestsOfServices(this.#services, node, flags),
+    );
+  }
+
+  policyDigest(node: Node, flags: ReportedFlags): string {
+    return digestOfPolicies(this.#policies, node, flags);
+  }
+
+  /** Only the last result is kept, so ask pool by pool. */
+  exposed(node: Node, flags: ReportedFlags, pods: readonly PodClaims[]): readonly Exposed[] {
+    const key = `${this.#traits(node, flags)} ${this.policyDigest(node, flags)} ${pods.length > 0 && node.name}`;
+    if (this.#lastExposed?.key !== key) {
+      const claims = { services: this.#services, policies: this.#policies, pods };
+      const settings = { ...OTHER_FLAGS, ...flags };
+      // A copy of the node, since the policy's caches would keep much alive for as long as the original lives.
+      const outcome = decide(claims, { node: { ...node }, settings, listeners: [], leases: undefined });
+      this.#lastExposed = { key, exposed: exposedBy(outcome) };
+    }
+    return this.#lastExposed.exposed;
+  }
+
+  #traits({ labels }: Node, { poolLabel, orphanNodes }: ReportedFlags): string {
+    return JSON.stringify([orphanNodes, labels[poolLabel], this.#selectedBy.map((key) => labels[key])]);
+  }
+}

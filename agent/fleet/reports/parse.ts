@@ -1,0 +1,75 @@
+// Whoever holds a node can write anything into its report, so nothing in one is taken on trust.
+import * as v from 'valibot';
+import { type Exposed, type PortReport, unpackExposed } from '../../model/port-report.ts';
+import { MAX_PORT, PROTOCOLS } from '../../model/ports.ts';
+
+export interface Report extends PortReport {
+  /** Of the Node that owns it. */
+  readonly nodeUid: string | undefined;
+  readonly resourceVersion: string;
+}
+
+const Port = v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(MAX_PORT));
+const OptionalText = v.optional(v.string());
+const OptionalTexts = v.optional(v.array(v.string()));
+
+const ExposedSchema = v.array(
+  v.object({
+    protocol: v.picklist(PROTOCOLS),
+    first: Port,
+    last: Port,
+    kind: OptionalText,
+    owner: OptionalText,
+    address: OptionalText,
+    from: OptionalTexts,
+    interfaces: OptionalTexts,
+  }),
+);
+
+const ReportSchema = v.object({
+  metadata: v.object({
+    resourceVersion: v.string(),
+    ownerReferences: v.optional(v.array(v.object({ uid: v.string() }))),
+  }),
+  status: v.object({
+    ...v.entriesFromList(['version', 'mode', 'pool', 'bootID', 'exposedPacked'], v.string()),
+    syncsFail: v.boolean(),
+    flags: v.object({ poolLabel: v.string(), orphanNodes: v.picklist(['open', 'closed']), watchesPods: v.boolean() }),
+    digests: v.object(v.entriesFromList(['node', 'policies', 'pods', 'services'], v.string())),
+    seen: v.object({
+      time: v.pipe(v.string(), v.isoTimestamp()),
+      ...v.entriesFromList(['allServices', 'allLabels'], v.string()),
+      versions: v.object(v.entriesFromList(['services', 'policies', 'node'], v.string())),
+    }),
+    counts: v.object(
+      v.entriesFromList(['exposed', 'closed', 'problems', 'refusals', 'fallenBack', 'noBackend'], v.number()),
+    ),
+    exposed: ExposedSchema,
+  }),
+});
+
+/** Fields that a later version has added are left out. */
+export function parseReport(object: unknown): Report | 'unreadable' {
+  const result = v.safeParse(ReportSchema, object, { abortEarly: true });
+  if (!result.success) return 'unreadable';
+  const { metadata, status } = result.output;
+  return { ...status, nodeUid: metadata.ownerReferences?.[0]?.uid, resourceVersion: metadata.resourceVersion };
+}
+
+/** The nodes of a pool mostly have the same list, and are read one after another. */
+let lastUnpacked: { readonly packed: string; readonly exposed: readonly Exposed[] | 'unreadable' } | undefined;
+
+/** Unpacked on each call, since a large fleet's lists do not fit in memory together. */
+export function exposedIn({ exposed, exposedPacked: packed }: Report): readonly Exposed[] | 'unreadable' {
+  if (packed === '') return exposed;
+  if (lastUnpacked?.packed !== packed) lastUnpacked = { packed, exposed: unpack(packed) };
+  return lastUnpacked.exposed;
+}
+
+function unpack(packed: string): readonly Exposed[] | 'unreadable' {
+  try {
+    return v.parse(ExposedSchema, unpackExposed(packed), { abortEarly: true });
+  } catch {
+    return 'unreadable';
+  }
+}

@@ -1,0 +1,111 @@
+// Gives each node its state in `poolport fleet`.
+import { type Named, poolOf } from '../../model/objects.ts';
+import { matchesPatterns, type Patterns } from '../../model/patterns.ts';
+import { type Exposed, STALE_AFTER_MS } from '../../model/port-report.ts';
+import type { Mode } from '../../model/settings.ts';
+import { claimsOf } from '../../policy/claims.ts';
+import { compareText, quote } from '../../util/text.ts';
+import { Evidence } from './evidence.ts';
+import { Expected } from './expected.ts';
+import { exposedIn, type Report } from './parse.ts';
+import { notAllowedBy } from './unexpected.ts';
+import type { FleetNode, FleetView } from './view.ts';
+
+export type State = 'current' | 'behind' | 'not_enforcing' | 'stale' | 'missing';
+
+/** What a node must confirm to be `current`. */
+export interface Goal {
+  /** `enforce` unless given. In another mode no port is decided, so only the mode is confirmed. */
+  readonly mode?: Mode;
+  readonly agentVersion?: string;
+  readonly service?: Named;
+  readonly pools?: Patterns;
+  /** For a node that has no report to name its own. */
+  readonly poolLabel: string;
+}
+
+export interface NodeState {
+  readonly name: string;
+  readonly pool: string | undefined;
+  readonly state: State;
+  /** Missing for a node that is current. */
+  readonly reason: string | undefined;
+  readonly report: Report | undefined;
+  /** The ports that last answered there. Costly, so it is worked out on each call and not kept. */
+  exposed(): readonly Exposed[] | 'unreadable';
+  /** Those of them that should not answer, or not to those clients. Costly too. */
+  unexpected(): readonly Exposed[];
+}
+
+type Verdict = readonly [State, reason?: string];
+
+export class Judge {
+  readonly #view: FleetView;
+  readonly #goal: Goal;
+  #expected: Expected;
+
+  constructor(view: FleetView, goal: Goal) {
+    this.#view = view;
+    this.#goal = goal;
+    this.#expected = new Expected(view);
+  }
+
+  /** Of the selected nodes, by pool and name. `now` is the API server's time. */
+  states(now: number): NodeState[] {
+    const view = this.#view;
+    if (this.#expected.revision !== view.revision) this.#expected = new Expected(view);
+    const expected = this.#expected;
+    const evidence = new Evidence(view, expected);
+    const states: NodeState[] = [];
+    for (const node of view.nodes.values()) {
+      const found = view.reports.get(node.name);
+      const report = found === 'unreadable' ? undefined : found;
+      const pool = poolOf(node, report?.flags.poolLabel ?? this.#goal.poolLabel);
+      const { pools } = this.#goal;
+      // A node that has been moved out of a pool serves that pool's ports until it confirms the move.
+      if (pools && !matchesPatterns(pools, pool) && !matchesPatterns(pools, report?.pool || undefined)) continue;
+
+      const [state, reason] = report
+        ? (staleness(node, report, now) ?? this.#verdict(node, report, evidence))
+        : (['missing', found ? 'its report is unreadable' : 'it has no report, so any port may answer'] as const);
+      const exposed = (): ReturnType<NodeState['exposed']> => (report ? exposedIn(report) : []);
+      const unexpected = (): readonly Exposed[] => {
+        const ports = state === 'current' ? [] : exposed();
+        if (report === undefined || ports === 'unreadable' || ports.length === 0) return [];
+        const { pods } = claimsOf({ services: [], pods: evidence.podsOn(node) });
+        return notAllowedBy(expected.exposed(node, report.flags, pods), ports);
+      };
+      states.push({ name: node.name, pool, state, reason, report, exposed, unexpected });
+    }
+    return states.sort((a, b) => compareText(a.pool ?? '', b.pool ?? '') || compareText(a.name, b.name));
+  }
+
+  #verdict(node: FleetNode, report: Report, evidence: Evidence): Verdict {
+    const { mode = 'enforce', agentVersion = report.version, service } = this.#goal;
+    if (report.syncsFail) return ['not_enforcing', "its syncs fail; see the agent's log"];
+    if (report.mode !== mode)
+      return [mode === 'enforce' ? 'not_enforcing' : 'behind', `its mode is ${word(report.mode)}`];
+    if (report.version !== agentVersion) return ['behind', `its agent's version is ${word(report.version)}`];
+    const change =
+      mode === 'enforce' ? evidence.unconfirmed(node, report, service) : evidence.unconfirmedOfNode(node, report);
+    return change === undefined ? ['current'] : ['behind', `it has not confirmed a change to ${change}`];
+  }
+}
+
+function staleness(node: FleetNode, { nodeUid, bootID, seen }: Report, now: number): Verdict | undefined {
+  const written = Date.parse(seen.time);
+  if (nodeUid !== node.uid) return ['stale', 'its report is of an earlier Node of this name'];
+  if (node.bootID !== '' && node.bootID !== bootID)
+    return ['stale', 'its report is from another boot, so any port may answer'];
+  // A time in the future would keep a report fresh for ever.
+  if (!(Math.abs(now - written) <= STALE_AFTER_MS))
+    return ['stale', written > now ? 'its report is dated in the future' : 'its agent has stopped reporting'];
+  // Only kubelet would tell of a reboot.
+  if (node.silentSince !== undefined && node.silentSince >= written)
+    return ['stale', 'the control plane has lost contact with it'];
+  return undefined;
+}
+
+function word(text: string): string {
+  return /^[\w.+-]{1,64}$/.test(text) ? text : quote(text);
+}
