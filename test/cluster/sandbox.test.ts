@@ -1,6 +1,6 @@
 // Every other test believes what the sandbox tells it. This one checks the sandbox itself, with no agent in it.
 import { execa } from 'execa';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { FAMILIES, Sandbox, useSandbox } from '../support/index.ts';
 
 const sandbox = await useSandbox(Sandbox.withManifests());
@@ -12,6 +12,17 @@ test('a test has no way out of its own network', async () => {
   const links = JSON.parse((await execa('ip', ['-json', 'link'])).stdout).map(({ ifname }) => ifname);
   expect(links.sort()).toEqual(['host10', 'host11', 'host200', 'lan', 'lo']);
   expect((await execa('ip', ['route', 'show', 'table', 'all', 'default'])).stdout).toBe('');
+});
+
+test.each(FAMILIES)('a second link reaches the node over %s, on any of its addresses', async (family) => {
+  const other = await sandbox.addNode(`two-links-${family}`);
+  onTestFinished(() => sandbox.removeNode(other));
+  const link = await sandbox.addLink(other, 'wwan0');
+  await other.listen(7000);
+
+  for (const { addresses } of [link, other]) {
+    expect(await link.client.probe(addresses[family], 7000)).toMatchObject({ client: link.client.addresses[family] });
+  }
 });
 
 describe.each(

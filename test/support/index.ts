@@ -11,12 +11,14 @@ export { ECHO_PORT } from '../../agent/demo/network/echo.ts';
 export { packageFile } from '../../agent/demo/package-files.ts';
 export { ensureTools } from '../../agent/demo/tools/ensure.ts';
 export { until } from '../../agent/demo/until.ts';
+export { releasedFile, releasedProgram } from './released.ts';
 export * from './sandbox/addresses.ts';
 export { poolportPath } from './sandbox/agent-pod.ts';
 export { AGENT_NAMESPACE, ControlPlane } from './sandbox/control-plane.ts';
 export * from './sandbox/objects.ts';
 export { monotonicMs } from './sandbox/prober-protocol.ts';
 export { NEEDS } from './tools/catalog.ts';
+export { nftPath } from './tools/nft.ts';
 export { Sandbox };
 
 export const LISTEN = 'nodeport.openyurt.io/listen';

@@ -6,6 +6,7 @@ import { Daemon } from '../daemon.ts';
 import { isOk } from '../http.ts';
 import { GATEWAY, SERVICE_CIDRS } from '../network/addresses.ts';
 import { packageFile } from '../package-files.ts';
+import { until } from '../until.ts';
 import { ApiClient } from './api-client.ts';
 import type { Cluster } from './cluster.ts';
 import type { KubeObject } from './objects.ts';
@@ -47,11 +48,13 @@ export class ControlPlane implements Cluster {
     return this.#api;
   }
 
-  /** Applies a manifest, the shipped one unless given. Its DaemonSet stays idle. */
+  /** Applies a manifest, the shipped one unless given, and waits until its CRDs are served. Its DaemonSet stays idle. */
   async install(manifest = readFileSync(packageFile('daemonset/poolport.yaml'), 'utf8')): Promise<void> {
-    for (const document of parseAllDocuments(manifest)) {
-      const object: KubeObject | null = document.toJS();
-      if (object) await this.api.apply(object);
+    const objects: KubeObject[] = parseAllDocuments(manifest).flatMap((document) => document.toJS() ?? []);
+    await this.apply(objects);
+    for (const { metadata } of objects.filter(({ kind }) => kind === 'CustomResourceDefinition')) {
+      const path = metadata.name.replace(/(\w+)\.(.*)/, '/apis/$2/v1alpha1/$1');
+      await until(metadata.name, async () => (await this.api.request('GET', path)).status === 200);
     }
   }
 

@@ -2,7 +2,7 @@ import type { Daemon } from '../daemon.ts';
 import { CLUSTER_CIDRS, FAMILIES } from '../network/addresses.ts';
 import type { Namespace } from '../network/namespace.ts';
 
-export type KubeProxyMode = 'nftables' | 'iptables';
+export type KubeProxyMode = 'nftables' | 'iptables' | 'ipvs';
 
 /** Starts the real kube-proxy and waits for its first sync. Later flags override earlier ones. */
 export async function startKubeProxy(
@@ -12,10 +12,16 @@ export async function startKubeProxy(
   flags: readonly string[] = [],
   timeoutMs?: number,
 ): Promise<Daemon> {
-  const proxy = node.start([
+  const proxy = node.start([...kubeProxyCommand(node.name, kubeconfig, mode), ...flags]);
+  await proxy.until('its first sync', () => hasSynced(proxy.lines), timeoutMs);
+  return proxy;
+}
+
+export function kubeProxyCommand(nodeName: string, kubeconfig: string, mode: KubeProxyMode): string[] {
+  return [
     'kube-proxy',
     `--kubeconfig=${kubeconfig}`,
-    `--hostname-override=${node.name}`,
+    `--hostname-override=${nodeName}`,
     `--proxy-mode=${mode}`,
     `--cluster-cidr=${CLUSTER_CIDRS.IPv4},${CLUSTER_CIDRS.IPv6}`,
     // Both modes read this flag. Its default, a second, would be most of a test's time.
@@ -26,10 +32,9 @@ export async function startKubeProxy(
     '--conntrack-tcp-timeout-close-wait=0',
     '--oom-score-adj=0',
     '--v=2',
-    ...flags,
-  ]);
-  const hasSynced = (family: string) =>
-    proxy.lines.some((line) => /SyncProxyRules complete/.test(line) && line.includes(family));
-  await proxy.until('its first sync', () => FAMILIES.every(hasSynced), timeoutMs);
-  return proxy;
+  ];
+}
+
+export function hasSynced(log: readonly string[]): boolean {
+  return FAMILIES.every((family) => log.some((line) => /SyncProxyRules complete/.test(line) && line.includes(family)));
 }

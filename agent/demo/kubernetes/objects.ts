@@ -47,6 +47,10 @@ export function serviceObjects(name: string, port: V1ServicePort, pods: Pod[], a
   ];
 }
 
+export function portPolicy(name: string, spec: object = {}): KubeObject {
+  return { apiVersion: 'poolport.dev/v1alpha1', kind: 'PortPolicy', metadata: { name }, spec };
+}
+
 export function podObject(
   { name, addresses, node }: Pod,
   port: { hostPort?: number },

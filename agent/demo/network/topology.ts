@@ -65,17 +65,17 @@ export function routeToPods(from: Namespace, node: NodeNamespace): Promise<void>
   return from.configure(routeCommands(podCidrs(node.index), node.addresses));
 }
 
-/** Creates the namespace, with an `eth0` whose other end is `port` on `bridge`, in `upstream` or in this process. */
-async function plugIn(
+/** Creates the namespace, with an `eth0` whose other end is `port`, in `upstream` or in this process. */
+export async function plugIn(
   host: Namespace,
-  link: { bridge: string; port: string; upstream?: Namespace; gateway: DualStack },
+  link: { bridge?: string; port: string; upstream?: Namespace; gateway: DualStack },
 ): Promise<void> {
   await execa('ip', ['netns', 'add', host.namespace]);
   await host.sysctl(...SYSCTLS);
   const createLink = [
     `link add ${link.port} type veth peer name eth0 netns ${host.namespace}`,
-    `link set ${link.port} master ${link.bridge} up`,
-    `link set ${link.port} type bridge_slave hairpin ${link.upstream ? 'on' : 'off'}`,
+    `link set ${link.port}${link.bridge ? ` master ${link.bridge}` : ''} up`,
+    ...(link.bridge === POD_BRIDGE ? [`link set ${link.port} type bridge_slave hairpin on`] : []),
   ];
   await ipBatch(createLink, link.upstream?.namespace);
   await host.configure([

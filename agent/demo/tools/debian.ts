@@ -43,7 +43,7 @@ export function writeLauncher(prefix: string, program: string): void {
   const root = join(prefix, 'root');
   const path = ['usr/bin', 'usr/sbin'].map((dir) => join(root, dir, program)).find(existsSync);
   if (!path) throw new Error(`there is no ${program} in ${root}`);
-  const libraries = `$(printf %s: '${root}'/usr/lib/*-linux-*)'${root}/usr/lib'`;
+  const libraries = `$(printf %s: '${root}'/lib/*-linux-* '${root}'/usr/lib/*-linux-*)'${root}/usr/lib'`;
   mkdirSync(join(prefix, 'bin'), { recursive: true });
   const script = `#!/bin/sh\nLD_LIBRARY_PATH=${libraries} exec '${path}' "$@"\n`;
   writeFileSync(join(prefix, 'bin', program), script, { mode: 0o755 });

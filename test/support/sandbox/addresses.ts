@@ -9,3 +9,9 @@ export const secondaryAddresses = (host: number): DualStack => ({
   IPv4: `198.51.100.${host}`,
   IPv6: `2001:db8:100::${host}`,
 });
+
+/** A further link of a node. The documentation ranges are used up, so IPv4 is from the range for benchmarks. */
+export const linkAddresses = (link: number, host: number): DualStack => ({
+  IPv4: `198.18.${link}.${host}`,
+  IPv6: `2001:db8:18:${link}::${host}`,
+});

@@ -115,7 +115,8 @@ export class Agent extends AgentPod {
 
   /** Runs another poolport command on the node, with this agent's state directory. Never throws on an exit status. */
   async command(...args: string[]): Promise<{ exitCode?: number; stdout: string; stderr: string }> {
+    const { program = poolportPath() } = this.options;
     const env = { ...programEnvironment(), POOLPORT_STATE_DIR: this.stateDir };
-    return execa('ip', ['netns', 'exec', this.node.namespace, poolportPath(), ...args], { env, reject: false });
+    return execa('ip', ['netns', 'exec', this.node.namespace, program, ...args], { env, reject: false });
   }
 }

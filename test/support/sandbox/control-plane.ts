@@ -1,12 +1,15 @@
-import { renameSync, writeFileSync } from 'node:fs';
+import { readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
+import { parseAllDocuments } from 'yaml';
 import {
   API_PORT,
   ControlPlane as Servers,
   WITHOUT_CONTROLLERS,
 } from '../../../agent/demo/kubernetes/control-plane.ts';
 import { GATEWAY } from '../../../agent/demo/network/addresses.ts';
+import { packageFile } from '../../../agent/demo/package-files.ts';
+import { releasedFile } from '../released.ts';
 import { ApiClient } from './api-client.ts';
 import { type AgentAccess, Cluster } from './cluster.ts';
 import type { Host } from './host.ts';
@@ -33,8 +36,11 @@ const PARTITION_RULES = `
   }`;
 
 export interface ControlPlaneOptions {
-  /** Whether to apply daemonset/poolport.yaml, which is where agents get their rights. Yes unless given. */
-  readonly install?: boolean;
+  /**
+   * What to apply of daemonset/poolport.yaml, which has the CRDs, the agents' rights and the admission policies: all of
+   * it unless given. `released` is the last release's manifest. A later `install()` adds the rest.
+   */
+  readonly install?: boolean | 'released' | 'without-crds';
   /** Set by a caller that runs the controller manager: keeps the admission plugins that wait for it. */
   readonly controllers?: boolean;
   readonly apiServerFlags?: readonly string[];
@@ -55,7 +61,7 @@ export class ControlPlane extends Cluster {
     const servers = new Servers(dir, controllers ? apiServerFlags : [WITHOUT_CONTROLLERS, ...apiServerFlags]);
     await execa('nft', [PARTITION_RULES]);
     await servers.startApiServer();
-    if (install) await servers.install();
+    if (install) await servers.install(await manifestOf(install));
     return new ControlPlane(servers);
   }
 
@@ -158,4 +164,14 @@ function agentPodObject(nodeName: string): KubeObject {
       containers: [{ name: 'agent', image: 'poolport' }],
     },
   };
+}
+
+async function manifestOf(what: true | 'released' | 'without-crds'): Promise<string> {
+  const manifest = readFileSync(
+    await (what === 'released' ? releasedFile : packageFile)('daemonset/poolport.yaml'),
+    'utf8',
+  );
+  if (what !== 'without-crds') return manifest;
+  const others = parseAllDocuments(manifest).filter((document) => document.get('kind') !== 'CustomResourceDefinition');
+  return others.map((document) => JSON.stringify(document)).join('\n---\n');
 }

@@ -131,7 +131,8 @@ export class Host extends Namespace {
   async remove(): Promise<void> {
     await this.killAll();
     // The kernel removes a namespace some time later. The link must be gone before its name or address is reused.
-    await this.configure(['link delete eth0']);
+    // It may have gone already, with the namespace at its other end.
+    await this.configure(['link delete eth0']).catch(() => {});
     await execa('ip', ['netns', 'delete', this.namespace]);
   }
 

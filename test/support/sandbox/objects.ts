@@ -1,10 +1,10 @@
 /** Builders for the Kubernetes objects that the agent reads. No controller runs here, so status is written too. */
 import type { V1Container, V1PodSpec, V1PodStatus, V1ServicePort, V1ServiceSpec } from '@kubernetes/client-node';
-import { type KubeObject, POOL_LABEL, type Strings } from '../../../agent/demo/kubernetes/objects.ts';
+import { type KubeObject, POOL_LABEL, portPolicy, type Strings } from '../../../agent/demo/kubernetes/objects.ts';
 import { type DualStack, FAMILIES } from '../../../agent/demo/network/addresses.ts';
 import { ECHO_PORT } from '../../../agent/demo/network/echo.ts';
 
-export { type KubeObject, POOL_LABEL, type Strings };
+export { type KubeObject, POOL_LABEL, portPolicy, type Strings };
 
 export interface MetadataOptions {
   readonly namespace?: string;

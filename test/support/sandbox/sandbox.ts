@@ -4,16 +4,17 @@ import { join } from 'node:path';
 import { SCRATCH_DIR } from '../../../agent/demo/isolation.ts';
 import type { KubeProxyMode } from '../../../agent/demo/kubernetes/kube-proxy.ts';
 import type { Strings } from '../../../agent/demo/kubernetes/objects.ts';
-import { lanAddresses } from '../../../agent/demo/network/addresses.ts';
+import { type DualStack, lanAddresses } from '../../../agent/demo/network/addresses.ts';
 import { ipBatch } from '../../../agent/demo/network/namespace.ts';
 import {
   addressCommands,
   connectToLan,
   createLan,
   LAN_BRIDGE,
+  plugIn,
   routeToPods,
 } from '../../../agent/demo/network/topology.ts';
-import { secondaryAddresses } from './addresses.ts';
+import { linkAddresses, secondaryAddresses } from './addresses.ts';
 import type { Cluster } from './cluster.ts';
 import { ControlPlane, type ControlPlaneOptions } from './control-plane.ts';
 import { Host } from './host.ts';
@@ -38,6 +39,7 @@ export class Sandbox<C extends Cluster = Cluster> {
   readonly client: Host;
   readonly nodes: SandboxNode[] = [];
   readonly #clients: Host[];
+  #nextLink = 1;
   #nextNode = FIRST_NODE;
   #nextClient = FIRST_CLIENT + 1;
 
@@ -87,6 +89,20 @@ export class Sandbox<C extends Cluster = Cluster> {
     const client = await connectClient(name, this.#nextClient++);
     this.#clients.push(client);
     return client;
+  }
+
+  /**
+   * Gives a node another link, such as `wwan0`, with a client at its far end whose default route is the node.
+   * `addresses` are the node's own on that link; its Node object does not list them.
+   */
+  async addLink(node: SandboxNode, name: string): Promise<{ client: Host; addresses: DualStack }> {
+    const link = this.#nextLink++;
+    const addresses = linkAddresses(link, 1);
+    const client = new Host(`${node.name}-${name}`, linkAddresses(link, 2), `link${link}`);
+    await plugIn(client, { upstream: node, port: name, gateway: addresses });
+    await node.configure(addressCommands(addresses, name));
+    this.#clients.push(client);
+    return { client, addresses };
   }
 
   /** Makes room for another sandbox in this process. When the process exits, the kernel does all this anyway. */

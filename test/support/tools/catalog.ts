@@ -46,7 +46,7 @@ export const NEEDS = {
     buildah: apt('buildah'),
     mmdebstrap: apt('mmdebstrap'),
   },
-  package: { ...CONTROL_PLANE_TOOLS, git: apt('git') },
+  package: { ...CONTROL_PLANE_TOOLS, ...everyday },
   bench: {
     ...CONTROL_PLANE_TOOLS,
     ...everyday,

@@ -1,0 +1,39 @@
+/** The last release, from git history, for tests of upgrades and rollbacks. */
+import { mkdtempSync, symlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { execa } from 'execa';
+import { SCRATCH_DIR } from '../../agent/demo/isolation.ts';
+import { packageFile } from '../../agent/demo/package-files.ts';
+
+const RELEASED_COMMIT = 'e1988cb9a84c1bdc4b1a8f36c33cc1ac3ac33c01';
+const git = execa({ cwd: packageFile('.') });
+
+let checkout: Promise<string> | undefined;
+let program: Promise<string> | undefined;
+
+/** The path of a file or folder of the release, such as `daemonset/chart`. */
+export async function releasedFile(path: string): Promise<string> {
+  checkout ??= unpack();
+  return join(await checkout, path);
+}
+
+/** For `agent.start({ program })`. It is bundled with this checkout's packages, since a sandbox has no registry. */
+export function releasedProgram(): Promise<string> {
+  program ??= build();
+  return program;
+}
+
+async function unpack(): Promise<string> {
+  const dir = mkdtempSync(join(SCRATCH_DIR, 'released-'));
+  const { failed } = await git('git', ['archive', `--output=${dir}.tar`, RELEASED_COMMIT], { reject: false });
+  if (failed)
+    throw new Error(`git cannot read commit ${RELEASED_COMMIT}. In a shallow clone, run: git fetch --unshallow`);
+  await execa('tar', ['--extract', '--no-same-owner', `--file=${dir}.tar`, `--directory=${dir}`]);
+  return dir;
+}
+
+async function build(): Promise<string> {
+  symlinkSync(packageFile('node_modules'), await releasedFile('node_modules'));
+  await execa(process.execPath, [await releasedFile('scripts/build.js')]);
+  return releasedFile('dist/poolport.js');
+}
