@@ -21,7 +21,8 @@ export class ControlPlane implements Cluster {
   /** The path of a kubeconfig with every right. */
   readonly kubeconfig: string;
   readonly agentFlags: readonly string[];
-  readonly etcd: Daemon;
+  readonly etcdDir: string;
+  etcd: Daemon;
   apiServer: Daemon | undefined;
   readonly #dir: string;
   readonly #flags: readonly string[];
@@ -39,7 +40,8 @@ export class ControlPlane implements Cluster {
     writeFileSync(join(dir, 'users.csv'), `${this.#adminToken},admin,admin,system:masters\n`);
     this.kubeconfig = this.writeKubeconfig('admin', this.#adminToken);
     this.agentFlags = ['--kubeconfig', this.kubeconfig];
-    this.etcd = startEtcd(join(dir, 'etcd'));
+    this.etcdDir = join(dir, 'etcd');
+    this.etcd = startEtcd(this.etcdDir);
   }
 
   /** A client with every right. */
@@ -110,7 +112,7 @@ export class ControlPlane implements Cluster {
   }
 }
 
-function startEtcd(dir: string): Daemon {
+export function startEtcd(dir: string): Daemon {
   const urls = [`--listen-client-urls=${ETCD_URL}`, `--advertise-client-urls=${ETCD_URL}`];
   // A lone member waits out an election like any other.
   const quickElection = ['--heartbeat-interval=20', '--election-timeout=100'];

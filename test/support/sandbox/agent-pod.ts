@@ -1,4 +1,4 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import type { Daemon, Environment } from '../../../agent/demo/daemon.ts';
 import type { Namespace } from '../../../agent/demo/network/namespace.ts';
@@ -50,6 +50,10 @@ export class AgentPod {
       mkdirSync(path, { recursive: true });
     }
     this.newBootId();
+  }
+
+  get bootId(): string {
+    return readFileSync(this.#bootIdFile, 'utf8').trim();
   }
 
   newBootId(): void {

@@ -1,10 +1,12 @@
-import { readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { parseAllDocuments } from 'yaml';
+import type { Daemon } from '../../../agent/demo/daemon.ts';
 import {
   API_PORT,
   ControlPlane as Servers,
+  startEtcd,
   WITHOUT_CONTROLLERS,
 } from '../../../agent/demo/kubernetes/control-plane.ts';
 import { GATEWAY } from '../../../agent/demo/network/addresses.ts';
@@ -74,6 +76,14 @@ export class ControlPlane extends Cluster {
     this.kubeProxyKubeconfig = this.writeKubeconfig('kube-proxy', token, `https://[${GATEWAY.IPv6}]:${API_PORT}`);
   }
 
+  get apiServer(): Daemon | undefined {
+    return this.#servers.apiServer;
+  }
+
+  get etcd(): Daemon {
+    return this.#servers.etcd;
+  }
+
   /** Applies a manifest, the shipped one unless given. */
   install(manifest?: string): Promise<void> {
     return this.#servers.install(manifest);
@@ -137,6 +147,22 @@ export class ControlPlane extends Cluster {
   async stopApiServer(): Promise<void> {
     this.api.close();
     await this.#servers.apiServer?.stop();
+  }
+
+  /** Copies etcd's files. The returned function restores them, restarting etcd and the API server. */
+  async backUpEtcd(): Promise<() => Promise<void>> {
+    const servers = this.#servers;
+    const backup = `${servers.etcdDir}-${crypto.randomUUID()}`;
+    servers.etcd.signal('SIGSTOP');
+    await execa('cp', ['--archive', servers.etcdDir, backup]);
+    servers.etcd.signal('SIGCONT');
+    return async () => {
+      await Promise.all([this.stopApiServer(), servers.etcd.stop()]);
+      rmSync(servers.etcdDir, { recursive: true });
+      renameSync(backup, servers.etcdDir);
+      servers.etcd = startEtcd(servers.etcdDir);
+      await this.startApiServer();
+    };
   }
 
   async close(): Promise<void> {

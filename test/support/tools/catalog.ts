@@ -52,6 +52,7 @@ export const NEEDS = {
     ...everyday,
     haproxy: deb('haproxy'),
     iperf3: deb('iperf3'),
+    socat: apt('socat'),
     wrk: apt('wrk'),
     taskset: apt('util-linux'),
   },
