@@ -186,6 +186,14 @@ describe('a broken file gets its line, cause and fix', () => {
     [`${JSON_WEB}\n\nDone.\n`, ':21: text follows the end of the JSON'],
     [`${JSON_WEB} # saved\nWarning: deprecated\n`, ':20: text follows the end of the JSON'],
     [`${JSON_WEB}\n${JSON_WEB}\n}`, ':39: text follows the end of the JSON'],
+    [`\`\`\`yaml\n# From the wiki\n${WEB}\`\`\`\n`, ':1: this line is a Markdown fence'],
+    [`\`\`\`json\n${JSON_WEB}\n\`\`\`\n`, ':1: this line is a Markdown fence'],
+    [`// Saved by hand\n${JSON_WEB}`, ':1: JSON and YAML have no such comments'],
+    [JSON_WEB.replace('80,', '80, // http'), ':14: JSON and YAML have no such comments'],
+    [`Warning: v1 Endpoints is deprecated\n${JSON_WEB}`, ':1: text stands before the JSON'],
+    [WEB.replace('spec:', '<<<<<<< HEAD\nspec:'), ':7: this line is left from a merge conflict'],
+    [JSON_WEB.replace('80,', '80'), ':14: invalid YAML or JSON'],
+    [`${WEB}  ---\n${WEB}`, ':12: this separator is indented'],
     [JSON_WEB.slice(0, 140), ':7: invalid YAML or JSON'],
     [slice, ':5: in EndpointSlice "a", endpoints[0].addresses[0] is "fd00::1"; write an IPv4 address'],
     ['NAME   TYPE\nweb    NodePort\n', ':1: this is not a Kubernetes object'],
@@ -217,6 +225,8 @@ describe('limits', () => {
 
   test.each([
     ['nested JSON', '['.repeat(1e6), 'nest more than 100 levels'],
+    ['nested JSON with the wrong brackets', '[}'.repeat(1e6), ':1: '],
+    ['nested JSON that wrong brackets seem to close', `[${'[}'.repeat(1e6)}`, ':1: '],
     ['nested YAML', '- '.repeat(1e5), 'nest more than 100 levels'],
     ['aliases that double', `a0: &a0 [1]\n${doubling((list) => list)}`, 'stand for over 100000 values'],
     ['merges that double', `a0: &a0 {x: 1}\n${doubling((list) => `{<<: ${list}}`)}`, 'stand for over 100000 values'],

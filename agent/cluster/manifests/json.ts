@@ -1,7 +1,7 @@
 // JSON does not go through the YAML parser, which is far slower and needs far more memory.
 import { createScanner, printParseErrorCode, visit } from 'jsonc-parser';
 import { lineAt, Malformed } from './errors.ts';
-import { MAX_NESTING, MAX_YAML_DOCUMENT, type ParsedDocument, type Path, tooDeep } from './yaml.ts';
+import { MAX_NESTING, MAX_YAML_DOCUMENT, NO_SUCH_COMMENTS, type ParsedDocument, type Path, tooDeep } from './yaml.ts';
 
 /** What may follow a JSON value: comments, and then another value, a YAML separator or nothing. */
 const CONTINUES = /^\s*(?:[{[]|---|\.\.\.|$)/;
@@ -14,28 +14,29 @@ export function jsonDocuments(text: string): ParsedDocument[] | undefined {
     try {
       documents.push({ value: JSON.parse(json), lineOf: (path) => lineAt(text, start + offsetOf(json, path)) });
     } catch {
-      const rest = json.replace(/#.*/g, '');
-      if (start > 0 && !CONTINUES.test(rest)) {
-        const line = lineAt(text, start) + lineAt(rest, rest.search(/\S/)) - 1;
-        throw new Malformed(
-          'text follows the end of the JSON',
-          'delete it, or look for a bracket too many above',
-          line,
-        );
-      }
-      // YAML allows comments, trailing commas and separators.
-      if (json.length <= MAX_YAML_DOCUMENT || /^---/m.test(json)) return undefined;
-      let fault: { cause: string; offset: number } | undefined;
-      visit(
-        json,
-        { onError: (code, offset) => (fault ??= { cause: printParseErrorCode(code), offset }) },
-        { disallowComments: true },
-      );
-      const line = lineAt(text, start + (fault?.offset ?? 0));
-      throw new Malformed(`invalid JSON (${fault?.cause})`, 'correct it, and check that the file is whole', line);
+      refuseUnlessYaml(text, start, json);
+      return undefined;
     }
   }
   return documents;
+}
+
+/** `json` is the part of `text` that is not valid JSON. YAML allows # comments, trailing commas and separators. */
+function refuseUnlessYaml(text: string, start: number, json: string): void {
+  const rest = json.replace(/#.*/g, '');
+  if (start > 0 && !CONTINUES.test(rest)) {
+    const line = lineAt(text, start) + lineAt(rest, rest.search(/\S/)) - 1;
+    throw new Malformed('text follows the end of the JSON', 'delete it, or look for a bracket too many above', line);
+  }
+  const tooLarge = json.length > MAX_YAML_DOCUMENT && !/^---/m.test(json);
+  const options = { disallowComments: true, allowTrailingComma: !tooLarge };
+  let fault: { cause: string; offset: number } | undefined;
+  visit(json, { onError: (code, offset) => (fault ??= { cause: printParseErrorCode(code), offset }) }, options);
+  const line = lineAt(text, start + (fault?.offset ?? 0));
+  // YAML would take such a comment for the start of the next key, and so lose that field.
+  if (fault?.cause === 'InvalidCommentToken') throw new Malformed(NO_SUCH_COMMENTS, 'delete it', line);
+  if (tooLarge)
+    throw new Malformed(`invalid JSON (${fault?.cause})`, 'correct it, and check that the file is whole', line);
 }
 
 /** Cuts after each bracket that closes an outermost value. */

@@ -141,14 +141,27 @@ export function tooDeep(text: string, offset: number): Malformed {
   return new Malformed(cause, 'look for brackets that are never closed', lineAt(text, offset));
 }
 
+export const NO_SUCH_COMMENTS = 'JSON and YAML have no such comments';
+
+/** The parser takes these for part of a value, and fails some lines later. */
+const FOREIGN_TEXT: [RegExp, cause: string][] = [
+  [/^```/m, 'this line is a Markdown fence'],
+  [/^(<{7}|={7}|>{7})( |$)/m, 'this line is left from a merge conflict'],
+  [/^ *\/[/*](?!\S)|^\/[/*]/m, NO_SUCH_COMMENTS],
+  [/^(?!---|#).+\n(?=\{\s*")/, 'text stands before the JSON'],
+];
+
 function syntaxError(message: string, offset: number, text: string): Malformed {
+  for (const [pattern, cause] of FOREIGN_TEXT) {
+    const found = text.search(pattern);
+    if (found >= 0) return new Malformed(cause, 'delete it', lineAt(text, found));
+  }
   const line = lineAt(text, offset);
   const start = text.lastIndexOf('\n', offset - 1) + 1;
   const [source = ''] = text.slice(start, start + 500).split('\n');
   if (source.includes('{{')) return new Malformed('this is a template', 'render it first, with "helm template"', line);
-  if (source.startsWith('```')) return new Malformed('this line is a Markdown fence', 'delete it', line);
-  if (/^\s*\/[/*]/.test(source)) return new Malformed('JSON and YAML have no such comments', 'delete it', line);
   if (source.includes('\u00a0')) return new Malformed('this line has a no-break space', 'type a plain one', line);
+  if (/^ +--- *$/.test(source)) return new Malformed('this separator is indented', 'start the line with it', line);
   if (/^ *\t/.test(source)) return new Malformed('a tab indents this line', 'indent with spaces', line);
   if (/(: |- |\[|,) *\*/.test(source))
     return new Malformed('a bare * starts an alias', 'put the value in quotes', line);
