@@ -159,6 +159,52 @@ test('a folder that goes away takes no port with it', async () => {
   await answer(30081).toBe('web');
 });
 
+test('a policy in a file closes what it does not allow, and a misspelt entry allows nothing', async () => {
+  const policy = (entries) => `
+apiVersion: poolport.dev/v1alpha1
+kind: PortPolicy
+metadata: {name: site}
+spec: {pools: ["f*"], allow: [${entries}]}
+`;
+  writeFileSync(path('more.yaml'), `${web(30081)}---${web(30082)}`);
+  writeFileSync(
+    path('policy.yaml'),
+    policy('{ports: [30080]}, {ports: [30081], form: [10.20.0.0/16]}, {ports: [30082], from: }'),
+  );
+  await agent.start(flags(folder));
+  await answer(30080).toBe('web');
+  for (const port of [30081, 30082]) expect(await client.ask(node.ip, port)).toBe('refused');
+  expect(said()).toContainEqual(expect.stringContaining('form'));
+
+  replace('policy.yaml', policy('{ports: [30081]}'));
+  await answer(30081).toBe('web');
+  await answer(30080).toBe('refused');
+
+  rmSync(path('policy.yaml'));
+  await answer(30080).toBe('web');
+});
+
+test("a tier finds its pool's nodes in the files", async () => {
+  const tiered = web(30080)
+    .replace('annotations: {', 'annotations: {poolport.dev/backends: "pool, pool=cloud-*", ')
+    .replace('{addresses:', '{nodeName: far, addresses:');
+  writeFileSync(path('web.yaml'), tiered);
+  writeFileSync(path('far.yaml'), nodeIn('cloud-1', 'far'));
+  await agent.start(flags(folder));
+  await answer(30080).toBe('web');
+
+  replace('far.yaml', nodeIn('depot', 'far'));
+  await answer(30080).toBe('refused');
+});
+
+test('objects that bear on no port do not keep the agent from starting', async () => {
+  const job = 'kind: Pod\nmetadata: {generateName: job-, labels: {attempt: 1}}\n';
+  writeFileSync(path('others.yaml'), `${job}---\napiVersion: apps/v1\nkind: Deployment\napiVersion: apps/v1\n`);
+  await agent.start(flags(folder));
+  await answer(30080).toBe('web');
+  expect(said()).toEqual([expect.stringMatching(/others\.yaml:6: "apiVersion" appears twice/)]);
+});
+
 test('doctor checks the files in place of RBAC', async () => {
   await agent.start(flags(folder));
   expect(await diagnose(node, flags(folder).flags)).toEqual([]);

@@ -178,6 +178,8 @@ describe('a broken file gets its line, cause and fix', () => {
       ':6: the alias "*-lab" follows no finished anchor; if it is a pattern, put it in quotes',
     ],
     [POLICY.replace('PortPolicy', 'PortPolicies'), ':2: kind is "PortPolicies"; write PortPolicy'],
+    [`${POLICY}  allow: [{}]\npools: [lab]`, ':6: in PortPolicy "plants", pools is no field; a PortPolicy has'],
+    [POLICY.replace('spec:', 'sepc: {}'), ':1: in PortPolicy "plants", spec is missing'],
     [POLICY.replace('.dev', '.io'), ':1: apiVersion is "poolport.io/v1alpha1"; write poolport.dev/v1alpha1'],
     [POLICY.replace('poolport', 'polport'), ':1: apiVersion is "polport.dev/v1alpha1"'],
     ['kind: Pod\nmetadata: {name: a}\nspec: {containers: [{ports: [{hostport: 80}]}]}', ':3: in Pod "a"'],

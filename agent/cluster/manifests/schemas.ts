@@ -236,10 +236,16 @@ export const SliceSchema = v.variant(
   'write IPv4 or IPv6',
 );
 
+/** policy/ checks the spec, so that a bad entry spoils only itself. A `pools` beside the spec would be lost. */
+const PolicySchema = v.strictObject(
+  { apiVersion: v.optional(Text), kind: v.optional(Text), metadata: Metadata, spec: Mapping },
+  'a PortPolicy has apiVersion, kind, metadata and spec, with the rest indented below spec',
+);
+
 export const SCHEMAS: { readonly [Name in KindName]: v.GenericSchema<unknown, ObjectOf<Name>> } = {
   services: ServiceSchema,
   nodes: NodeSchema,
   pods: PodSchema,
   slices: SliceSchema,
-  policies: fields({ metadata: Metadata, spec: v.optional(v.unknown()) }),
+  policies: PolicySchema,
 };

@@ -1,7 +1,9 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { type Diagnostic, describeDiagnostic } from '../../model/diagnostics.ts';
 import { keyOf, type Node, poolOf } from '../../model/objects.ts';
+import { matchesPatterns, parsePatterns } from '../../model/patterns.ts';
 import type { Needs } from '../../model/resources.ts';
+import { groupBy } from '../../util/collections.ts';
 import { messageOf } from '../../util/errors.ts';
 import { LogOnce } from '../../util/log-once.ts';
 import { KINDS, type KindName, type ObjectOf, type RecordOf, STORED_KINDS } from '../kinds.ts';
@@ -36,7 +38,7 @@ export class ManifestSource implements Source {
   readonly #warnings = new LogOnce((message) => this.#context.log.warn(message));
   #files = new Map<string, FileState>();
   #nodes: readonly Node[] = [];
-  #pool: string | undefined;
+  #needs: Needs | undefined;
 
   constructor(path: string, context: SourceContext) {
     this.#path = path;
@@ -47,8 +49,8 @@ export class ManifestSource implements Source {
     return this.complete;
   }
 
-  need({ pool }: Needs): void {
-    this.#pool = pool;
+  need(needs: Needs): void {
+    this.#needs = needs;
     if (this.complete) this.#storePoolNodes();
   }
 
@@ -136,9 +138,15 @@ export class ManifestSource implements Source {
 
   #storePoolNodes(): void {
     const { store, poolLabel } = this.#context;
-    if (this.#pool === undefined) return;
-    const names = this.#nodes.filter((node) => poolOf(node, poolLabel) === this.#pool).map(({ name }) => name);
-    store.setPoolNodes(this.#pool, names);
+    const { pool, tierPools = [] } = this.#needs ?? {};
+    const tiers = parsePatterns(tierPools);
+    const members = groupBy(this.#nodes, (node) => poolOf(node, poolLabel));
+    const namesIn = (pool: string): string[] => (members.get(pool) ?? []).map(({ name }) => name).sort();
+    const pools = [...members.keys()].flatMap((pool) =>
+      pool !== undefined && matchesPatterns(tiers, pool) ? pool : [],
+    );
+    if (pool !== undefined) store.setPoolNodes(pool, namesIn(pool));
+    store.setTierNodes(pools.sort().map((pool) => ({ pool, names: namesIn(pool) })));
   }
 
   /** The file '' stands for the listing of the path. */
