@@ -56,6 +56,10 @@ publish:
   enabled: true
   range: 63000-65535
 
+# With hostPorts and publish both off, the agent may not read pods, so no PortPolicy can allow a pod's hostPort.
+# true grants that right anyway.
+readPods: false
+
 reports:
   # Each agent writes its node's PortReport, which `poolport fleet` and `poolport wait` read.
   enabled: true

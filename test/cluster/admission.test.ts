@@ -1,7 +1,6 @@
 /** What the shipped manifest's admission policies and schemas allow, on a real API server. */
 import { execa } from 'execa';
 import { beforeAll, describe, expect, test } from 'vitest';
-import type { ApiClient } from '../../agent/demo/kubernetes/api-client.ts';
 import {
   AGENT_NAMESPACE,
   namespaceObject,
@@ -12,6 +11,7 @@ import {
   until,
   useSandbox,
 } from '../support/index.ts';
+import type { ApiClient } from '../support/sandbox/api-client.ts';
 
 const { cluster, dir } = await useSandbox(Sandbox.withControlPlane());
 const { api } = cluster;
@@ -90,7 +90,7 @@ describe('the agent’s token', () => {
     const apply = (pod) =>
       verdict(agent.request('PATCH', `${pathOf(pod)}?fieldManager=x&force=true`, pod, 'application/apply-patch+yaml'));
     expect(await apply({ ...mine, metadata: { ...mine.metadata, labels: { app: 'db' } } })).toContain('other metadata');
-    expect(await apply(podOn('edge-1', 'new'))).toMatch(/^403 .*cannot create resource "pods"/);
+    expect(await apply(podOn('edge-1', 'new'))).toMatch(/^403 pods "new" is forbidden/);
   });
 
   test('cannot change a pod’s status, by either path', async () => {
@@ -107,7 +107,13 @@ describe('the agent’s token', () => {
       .flatMap(({ verbs, resources }) => resources.flatMap((resource) => verbs.map((verb) => `${verb} ${resource}`)))
       .filter((right) => !/^(get|list|watch) |^create selfsubject/.test(right));
     expect(status.incomplete).toBe(false);
-    expect(writes.sort()).toEqual(['create events', 'patch events', 'patch pods']);
+    expect(writes.sort()).toEqual([
+      'create events',
+      'create portreports',
+      'patch events',
+      'patch pods',
+      'patch portreports',
+    ]);
   });
 });
 

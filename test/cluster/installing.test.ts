@@ -13,16 +13,23 @@ const POLICY = { apiVersion: 'poolport.dev/v1alpha1', kind: 'PortPolicy', metada
 
 async function installed() {
   const kinds = 'daemonsets,clusterroles,validatingadmissionpolicies,customresourcedefinitions';
-  return (await run('kubectl', 'get', kinds, ...OURS, '--output=name')).stdout.split('\n').filter(Boolean);
+  const { stdout } = await run('kubectl', 'get', kinds, ...OURS, '--output=name');
+  // Kubernetes 1.30 sends an empty list of admission policies in a form that kubectl takes for an object.
+  return stdout.split('\n').filter((name) => name !== '' && !name.endsWith('<unknown>'));
 }
 
-const DEFINITIONS = ['customresourcedefinition.apiextensions.k8s.io/portpolicies.poolport.dev'];
+const DEFINITIONS = ['portpolicies', 'portreports'].map(
+  (name) => `customresourcedefinition.apiextensions.k8s.io/${name}.poolport.dev`,
+);
 const EVERYTHING = [
   'daemonset.apps/poolport',
   'clusterrole.rbac.authorization.k8s.io/poolport',
   'clusterrole.rbac.authorization.k8s.io/poolport-publish',
+  'clusterrole.rbac.authorization.k8s.io/poolport-report',
+  'clusterrole.rbac.authorization.k8s.io/poolport-viewer',
   'validatingadmissionpolicy.admissionregistration.k8s.io/poolport-host-ports',
   'validatingadmissionpolicy.admissionregistration.k8s.io/poolport-publish',
+  'validatingadmissionpolicy.admissionregistration.k8s.io/poolport-report',
   ...DEFINITIONS,
 ];
 

@@ -11,10 +11,10 @@ const settingsOf = (objects) =>
   Object.fromEntries(podOf(objects).containers[0].env.map(({ name, value }) => [name, value]));
 const rightsOf = (objects) =>
   objects
+    .filter(({ metadata }) => metadata.name !== 'poolport-viewer')
     .flatMap(({ rules }) => rules ?? [])
     .flatMap(({ resources, verbs }) => resources.map((resource) => `${resource}: ${verbs.join(' ')}`))
     .sort();
-const namesOf = (objects) => objects.map(({ kind, metadata }) => `${kind}/${metadata.name}`);
 
 test('the rendered files are up to date (if not: npm run manifest)', () => {
   for (const [file, text] of Object.entries(derivedFiles())) expect(readFileSync(file, 'utf8'), file).toBe(text);
@@ -26,7 +26,7 @@ test('the chart and the package have one version', () => {
 });
 
 describe('rights', () => {
-  test('by default the agent reads five kinds, reports Events and patches pods', () => {
+  test('by default the agent reads five kinds, writes Events and reports, and patches pods', () => {
     expect(rightsOf(render())).toEqual([
       'endpointslices: list watch',
       'events: create get patch',
@@ -34,17 +34,30 @@ describe('rights', () => {
       'pods: list watch',
       'pods: patch',
       'portpolicies: list watch',
+      'portreports: create patch',
       'services: list watch',
     ]);
   });
 
-  test('the policy is applied before the right that it confines', () => {
-    expect(namesOf(render()).filter((name) => name.endsWith('/poolport-publish'))).toEqual([
-      'ValidatingAdmissionPolicy/poolport-publish',
-      'ValidatingAdmissionPolicyBinding/poolport-publish',
-      'ClusterRole/poolport-publish',
-      'ClusterRoleBinding/poolport-publish',
+  test.each(['poolport-publish', 'poolport-report'])('%s is applied before the right that it confines', (name) => {
+    const kinds = render().flatMap(({ kind, metadata }) => (metadata.name === name ? kind : []));
+    expect(kinds).toEqual([
+      'ValidatingAdmissionPolicy',
+      'ValidatingAdmissionPolicyBinding',
+      'ClusterRole',
+      'ClusterRoleBinding',
     ]);
+  });
+
+  test('switching reports off takes away the right to write them', () => {
+    const objects = render('reports.enabled=false');
+    expect(rightsOf(objects).filter((right) => right.startsWith('portreports'))).toEqual([]);
+    expect(settingsOf(objects).POOLPORT_REPORT).toBe('off');
+  });
+
+  test('readPods keeps the right to read pods, for policies', () => {
+    const objects = render('publish.enabled=false', 'hostPorts.enabled=false', 'readPods=true');
+    expect(rightsOf(objects).filter((right) => right.startsWith('pods'))).toEqual(['pods: list watch']);
   });
 
   test('switching publishing off takes away the right to write to pods', () => {

@@ -14,7 +14,7 @@ metadata:
     {{- include "poolport.labels" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [nodes, services{{ if or .Values.hostPorts.enabled .Values.publish.enabled }}, pods{{ end }}]
+    resources: [nodes, services{{ if or .Values.hostPorts.enabled .Values.publish.enabled .Values.readPods }}, pods{{ end }}]
     verbs: [list, watch]
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
