@@ -84,6 +84,8 @@ export interface Desired {
   readonly addresses: NodeAddresses;
   /** By the key of each Service that wants forwarding. */
   readonly backends: ReadonlyMap<string, ServiceBackends>;
+  /** The keys of those whose slices are not read yet, so that their ports do not work as asked. */
+  readonly unreadSlices: ReadonlySet<string>;
   /** By the key of each pod that has ports. */
   readonly podAddresses: ReadonlyMap<string, readonly string[]>;
   /** What to probe now, each once. */

@@ -15,6 +15,7 @@ import { demandsOf } from './demands.ts';
 import { type ResolveInput, Resolver } from './resolver.ts';
 import { Topology } from './topology.ts';
 
+const ALL_READ: ReadonlySet<string> = new Set();
 const EVERY_ADDRESS = ['0.0.0.0/0', '::/0'];
 
 export interface PlanInput extends ResolveInput {
@@ -67,6 +68,7 @@ export class Planner {
           addresses: decided.addresses,
           podAddresses: decided.podAddresses,
           backends: resolved.backends,
+          unreadSlices: input.unreadSlices ?? ALL_READ,
           probes: unlessSame(mode === 'enforce' ? resolved.probes : [], before?.probes),
           diagnostics: unlessSame(diagnostics, before?.diagnostics),
         };
