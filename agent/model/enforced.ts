@@ -20,7 +20,7 @@ export interface Backends {
   readonly outside: readonly Backend[];
   /** With `externalTrafficPolicy: Local`, the node and its pods may still use backends elsewhere. */
   readonly inside?: readonly Backend[];
-  /** Every backend whose live flows may stay: the terminating ones and those of other tiers too. */
+  /** Every backend whose live flows may stay: terminating ones and other tiers too, but none that fails its probe. */
   readonly serving: readonly Backend[];
   /** The tier in use, for a Service with `poolport.dev/backends`. */
   readonly tier?: { readonly index: number; readonly name: string };

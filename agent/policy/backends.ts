@@ -11,7 +11,7 @@ import { probedPortFor } from './annotations/health-check.ts';
 import { ANYWHERE, formatTier } from './annotations/tiers.ts';
 import { ALL_PROBES_FAIL, fellBack, noBackends, TOO_MANY_BACKENDS, TOO_MANY_PROBES } from './backend-troubles.ts';
 import type { ServiceClaims } from './claims.ts';
-import { backendsOf, type Candidate, chooseTier, type TierChoice } from './tier-choice.ts';
+import { backendsOf, type Candidate, chooseTier, isHealthy, type TierChoice } from './tier-choice.ts';
 import type { Topology } from './topology.ts';
 
 /** By slice index: the number that a port has in each slice that has the port. */
@@ -144,19 +144,19 @@ function resolveGroup(
   failing: ReadonlySet<string>,
 ): [Omit<Backends, 'port'>, TierChoice] {
   const anywhere = chooseTier(candidates, failing, node);
-  const all = backendsOf(candidates);
+  const local = service.localTraffic ? candidates.filter(({ endpoint }) => endpoint.node === node.name) : undefined;
+  const here = local && chooseTier(local, failing);
   const inUse = ANNOTATIONS.backends in service.annotations ? tiers?.[anywhere.tier ?? -1] : undefined;
-  const common = {
-    serving: all.length === anywhere.backends.length ? anywhere.backends : all,
-    ...(inUse && { tier: { index: anywhere.tier ?? 0, name: formatTier(inUse) } }),
-  };
-  if (!service.localTraffic) return [{ ...common, outside: anywhere.backends, otherwise: 'refuse' }, anywhere];
-  const here = chooseTier(
-    candidates.filter(({ endpoint }) => endpoint.node === node.name),
-    failing,
+  const chosenHere = new Set(here?.backends);
+  const serving = backendsOf(
+    candidates.filter((one) => anywhere.allProbesFail || isHealthy(one, failing) || chosenHere.has(one.backend)),
   );
-  return [
-    { ...common, outside: here.backends, inside: anywhere.backends, otherwise: all.length > 0 ? 'drop' : 'refuse' },
-    { ...anywhere, probes: [...here.probes, ...anywhere.probes] },
-  ];
+  const lists = {
+    outside: (here ?? anywhere).backends,
+    inside: here && anywhere.backends,
+    serving: serving.length === anywhere.backends.length ? anywhere.backends : serving,
+    tier: inUse && { index: anywhere.tier ?? 0, name: formatTier(inUse) },
+    otherwise: here && candidates.length > 0 ? 'drop' : 'refuse',
+  } as const;
+  return [lists, here ? { ...anywhere, probes: [...here.probes, ...anywhere.probes] } : anywhere];
 }

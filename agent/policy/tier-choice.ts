@@ -25,7 +25,7 @@ export interface TierChoice {
 export function chooseTier(candidates: readonly Candidate[], unhealthy: ReadonlySet<string>, node?: Node): TierChoice {
   const ready = candidates.filter(({ endpoint }) => endpoint.condition === 'ready');
   const eligible = (ready.length > 0 ? ready : candidates).toSorted((a, b) => a.tier - b.tier);
-  const healthy = eligible.filter(({ probe }) => probe === undefined || !unhealthy.has(formatBackend(probe)));
+  const healthy = eligible.filter((candidate) => isHealthy(candidate, unhealthy));
   // If every probe fails, the probe is as likely at fault as the backends.
   const usable = healthy.length > 0 ? healthy : eligible;
   const tier = usable[0]?.tier;
@@ -37,6 +37,11 @@ export function chooseTier(candidates: readonly Candidate[], unhealthy: Readonly
     probes: eligible.flatMap(({ probe, tier }) => (probe && tier <= lastProbed ? probe : [])),
     allProbesFail: healthy.length === 0 && eligible.length > 0,
   };
+}
+
+/** One that is not probed counts as healthy. */
+export function isHealthy({ probe }: Candidate, unhealthy: ReadonlySet<string>): boolean {
+  return probe === undefined || !unhealthy.has(formatBackend(probe));
 }
 
 /** Each once, though slices may repeat it. */

@@ -64,6 +64,11 @@ test('live flows may stay in any listed tier', () => {
   expect(hosts(resolve(TIERS, [HERE, at(2, 'near', 'draining'), CLOUD, FAR]).serving)).toEqual([1, 2, 3]);
 });
 
+test('live flows leave a backend that fails its probe, unless all do', () => {
+  expect(hosts(resolve(TIERS, [HERE, NEAR], [HERE]).serving)).toEqual([2]);
+  expect(hosts(resolve(TIERS, [HERE, NEAR], [HERE, NEAR]).serving)).toEqual([1, 2]);
+});
+
 test('backends wins over topologyKeys, and Local keeps outside clients on the node', () => {
   const annotations = { [backends]: 'pool, any', [topologyKeys]: 'kubernetes.io/hostname' };
   const { outside, inside, otherwise, tier } = resolve(annotations, [FAR], [], { localTraffic: true });
