@@ -9,6 +9,7 @@ import { explainCommand } from './cli/explain/command.ts';
 import { fleetCommand } from './cli/fleet/command.ts';
 import { planCommand } from './cli/plan/command.ts';
 import { requireLinux } from './cli/platform.ts';
+import { policyCommand } from './cli/policy/command.ts';
 import { publishedCommand } from './cli/published/command.ts';
 import { runCommand } from './cli/run/command.ts';
 import { statusCommand } from './cli/status/command.ts';
@@ -19,7 +20,9 @@ import { VERSION } from './util/version.ts';
 const EXAMPLES = `
 Examples:
   poolport plan -f manifests/     which port would be open where
-  poolport explain 30080          why, on this node
+  poolport explain service/web    where is it open, and why not elsewhere
+  poolport policy suggest         a policy that allows what is exposed today
+  poolport fleet                  what every node enforces now
   poolport demo                   a tour in a sandbox`;
 
 const IN_THE_POD = "run it on a node, or in the agent's pod with kubectl exec";
@@ -55,6 +58,7 @@ for (const make of [
   runCommand,
   planCommand,
   explainCommand,
+  policyCommand,
   fleetCommand,
   waitCommand,
   statusCommand,

@@ -23,13 +23,18 @@ export const error = maker('error');
 export const warning = maker('warning');
 export const note = maker('note');
 
+/** The same in every pool. */
+export function keyOfDiagnostic({ object, subject, cause }: Diagnostic): string {
+  return `${object && describeOwner(object)} ${subject} ${cause}`;
+}
+
 /** Says each thing once, however many nodes and pools it holds for. The worst come first. */
 export function mergeDiagnostics(diagnostics: Iterable<Diagnostic>): DiagnosticView[] {
   const views = new Map<string, DiagnosticView>();
   for (const diagnostic of diagnostics) {
-    const { severity, code, subject, pool, cause } = diagnostic;
+    const { severity, code, pool } = diagnostic;
     const object = diagnostic.object ? describeOwner(diagnostic.object) : null;
-    const { pools } = cached(views, `${object} ${subject} ${cause}`, () => {
+    const { pools } = cached(views, keyOfDiagnostic(diagnostic), () => {
       return { severity, code, object, message: describeDiagnostic(diagnostic), pools: [] };
     });
     if (pool !== undefined && pools.at(-1) !== pool) pools.push(pool);

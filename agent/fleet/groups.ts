@@ -1,37 +1,39 @@
-// Pools whose ports have the same states are shown as one.
-import { groupBy } from '../util/collections.ts';
-import type { Plan, Pool, Tally } from './plan.ts';
-import { type Row, type RowState, STATES } from './rows.ts';
+// Pools whose ports have the same verdicts are shown as one.
+import { cached, groupBy } from '../util/collections.ts';
+import { addToTally, type Plan, type Pool, type Tally } from './plan.ts';
+import type { Row } from './rows.ts';
+import { hasDetails, STATES, type Verdict } from './verdicts.ts';
 
-export function statesIn(tally: Tally | undefined): RowState[] {
-  return STATES.filter((state) => tally?.[state]);
-}
-
-/** Some nodes of the pool have another state, or no such claim. */
+/** Some nodes of the pool have another verdict, or no such claim. */
 export function isMixed(pool: Pool, row: Row): boolean {
-  return Object.values(pool.tallies.get(row) ?? {}).some((nodes) => nodes < pool.nodes.length);
+  return pool.tallies.get(row)?.some(({ nodes }) => nodes < pool.nodes.length) ?? false;
 }
 
-function stateKey(pool: Pool, row: Row): string {
-  return `${statesIn(pool.tallies.get(row))}${isMixed(pool, row) ? '?' : ''}`;
-}
-
-/** The pools that have this claim, by its state. */
+/** The pools that have this claim, by its verdicts. */
 export function groupsFor(row: Row, pools: readonly Pool[]): Pool[][] {
   const claiming = pools.filter(({ tallies }) => tallies.has(row));
-  return [...groupBy(claiming, (pool) => stateKey(pool, row)).values()];
+  return [...groupBy(claiming, (pool) => keyOf(pool, row)).values()];
 }
 
 /** The pools that agree on every claim. */
 export function alikePools({ rows, pools }: Plan): Pool[][] {
-  return [...groupBy(pools, (pool) => rows.map((row) => stateKey(pool, row)).join(' ')).values()];
+  return [...groupBy(pools, (pool) => rows.map((row) => keyOf(pool, row)).join(' ')).values()];
 }
 
+/** Of these pools together, the most open verdict first. */
 export function total(row: Row, pools: readonly Pool[]): Tally {
-  const sum: Tally = {};
+  let sum: Tally = [];
   for (const { tallies } of pools) {
-    const tally = tallies.get(row);
-    for (const state of statesIn(tally)) sum[state] = (sum[state] ?? 0) + (tally?.[state] ?? 0);
+    for (const { verdict, nodes } of tallies.get(row) ?? []) sum = addToTally(sum, verdict, nodes);
   }
-  return sum;
+  return sum.toSorted((a, b) => STATES.indexOf(a.verdict.state) - STATES.indexOf(b.verdict.state));
+}
+
+const verdictKeys = new WeakMap<Verdict, string>();
+
+function keyOf(pool: Pool, row: Row): string {
+  const keys = (pool.tallies.get(row) ?? []).map(({ verdict }) =>
+    cached(verdictKeys, verdict, () => (hasDetails(verdict) ? JSON.stringify(verdict) : verdict.state)),
+  );
+  return `${keys.sort()}${isMixed(pool, row) ? '?' : ''}`;
 }

@@ -1,7 +1,8 @@
-import type { V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { V1ObjectMeta, V1Pod, V1Service, V1ServiceSpec } from '@kubernetes/client-node';
+import * as v from 'valibot';
 import type { KindName, ObjectOf } from '../cluster/kinds.ts';
 import { UNDATED } from '../cluster/manifests/schemas.ts';
-import { nameOf, slimNode, slimPod, slimPolicy, slimService, slimSlice } from '../cluster/slim.ts';
+import { annotated, nameOf, slimNode, slimPod, slimPolicy, slimService, slimSlice } from '../cluster/slim.ts';
 import type { Diagnostic } from '../model/diagnostics.ts';
 import {
   describeOwner,
@@ -13,25 +14,35 @@ import {
   type PortPolicy,
   type Service,
 } from '../model/objects.ts';
-import type { Gateway, NodePool, Workload } from './schemas.ts';
+import { type Gateway, GivenLabelsSchema, type NodePool, type Workload } from './schemas.ts';
 
 /** What slim records leave out, and a person would still like to hear about. */
 export interface Listed {
   /** How the object is shown. Pods of one controller share a name. */
   readonly ref: ObjectRef;
+  /** The keys of ours that it has, and those that look like one. */
   readonly annotations: readonly string[];
 }
 
 export interface ListedService extends Listed {
   readonly type: string;
-  /** Missing for the types that have no node ports. */
+  /** Missing for one that cannot be reached from outside the cluster. */
   readonly service: Service | undefined;
+  /** What the cluster has given it, and would keep through `kubectl apply`. */
+  readonly assigned: Assigned;
   /** The key of the Gateway that it was made for, if it was. Some controllers leave no mark but the name. */
   readonly gateway: string;
 }
 
+interface Assigned extends Pick<V1ServiceSpec, 'ports' | 'healthCheckNodePort' | 'ipFamilies'> {
+  readonly created: Date | undefined;
+  readonly status: V1Service['status'];
+}
+
 export interface ListedPod extends Listed {
   readonly pod: Pod;
+  /** Matches its name, and the names of the pods that will replace it. */
+  readonly pattern: string;
   /** Missing for a template, or a pod that is not scheduled. */
   readonly node: string | undefined;
 }
@@ -43,27 +54,37 @@ export class Inventory {
   readonly nodes = new Map<string, Node>();
   readonly slices = new Map<string, EndpointSlice>();
   readonly policies = new Map<string, PortPolicy>();
+  /** The keys of the v1 Endpoints in files. */
+  readonly endpoints = new Set<string>();
   readonly gateways = new Map<string, Gateway>();
   /** The labels that each NodePool gives its nodes. */
   readonly nodePools = new Map<string, Readonly<Record<string, string>>>();
+  /** By node: the keys of the labels that OpenYurt knows it got from its NodePool. */
+  readonly givenLabels = new Map<string, readonly string[]>();
   readonly workloads = new Map<string, Listed>();
-  /** What could not be read, and why. */
-  readonly unread: Diagnostic[] = [];
+  /** What could not be read, or was read with doubt. */
+  readonly diagnostics: Diagnostic[] = [];
+  /** The resources that could not be listed for lack of rights. */
+  readonly incomplete: string[] = [];
   readonly #podRefs = new WeakMap<ObjectRef, ObjectRef>();
 
   readonly #adders: { [Name in KindName]: (object: ObjectOf<Name>) => void } = {
     services: (service) => this.#addService(service),
-    nodes: (node) => this.nodes.set(nameOf(node.metadata).name, slimNode(node)),
+    nodes: (object) => {
+      const node = slimNode(object);
+      this.nodes.set(node.name, node);
+      this.givenLabels.set(node.name, v.parse(GivenLabelsSchema, object.metadata?.annotations));
+    },
     pods: (pod) => {
       const { generateName, name } = pod.metadata ?? {};
       const shown = { ...pod.metadata, name: generateName ? `${generateName}*` : name };
       this.#addPod(keyOf(nameOf(pod.metadata)), pod, listed('Pod', shown));
     },
+    policies: (policy) => this.policies.set(nameOf(policy.metadata).name, slimPolicy(policy)),
     slices: (object) => {
       const slice = slimSlice(object, '');
       if (slice !== undefined) this.slices.set(keyOf(slice), slice);
     },
-    policies: (policy) => this.policies.set(nameOf(policy.metadata).name, slimPolicy(policy)),
   };
 
   add<Name extends KindName>(name: Name, object: ObjectOf<Name>): void {
@@ -100,13 +121,23 @@ export class Inventory {
     return describeOwner(this.refOf(record));
   }
 
-  #addService(object: V1Service): void {
-    const { namespace, name } = nameOf(object.metadata);
+  #addService(written: V1Service): void {
+    const { namespace, name } = nameOf(written.metadata);
+    const earlier = this.services.get(keyOf({ namespace, name }));
+    const object = earlier ? asApplied(written, earlier.assigned) : written;
+    const { ports, healthCheckNodePort, ipFamilies } = object.spec ?? {};
     const labels = object.metadata?.labels ?? {};
     this.services.set(keyOf({ namespace, name }), {
       ...listed('Service', object.metadata),
       type: object.spec?.type || 'ClusterIP',
-      service: asApplied(slimService(object), this.services.get(keyOf({ namespace, name }))?.service),
+      service: slimService(object),
+      assigned: {
+        ports,
+        healthCheckNodePort,
+        ipFamilies,
+        created: object.metadata?.creationTimestamp,
+        status: object.status,
+      },
       gateway: keyOf({
         namespace: labels['gateway.envoyproxy.io/owning-gateway-namespace'] ?? namespace,
         name:
@@ -119,28 +150,52 @@ export class Inventory {
 
   #addPod(key: string, object: V1Pod, shown: Listed): void {
     const pod = slimPod(object);
-    if (pod !== undefined && (shown.annotations.length > 0 || pod.ports.some(({ hostPort }) => hostPort))) {
-      this.pods.set(key, { ...shown, pod, node: object.spec?.nodeName || undefined });
+    const hasHostPorts = pod?.ports.some(({ hostPort }) => hostPort || pod.hostNetwork);
+    if (pod !== undefined && (shown.annotations.length > 0 || hasHostPorts)) {
+      this.pods.set(key, { ...shown, pod, pattern: patternOf(object), node: object.spec?.nodeName || undefined });
       this.#podRefs.set(pod, shown.ref);
     } else this.pods.delete(key);
   }
 }
 
-/** Applying a Service over an earlier one keeps its age and the NodePorts that it was given. */
-function asApplied(service: Service | undefined, earlier: Service | undefined): Service | undefined {
-  if (service === undefined || earlier === undefined) return service;
-  const ports = service.ports.map((port) => ({
-    ...port,
-    nodePort: port.nodePort ?? earlier.ports.find(({ name }) => name === port.name)?.nodePort,
-  }));
-  return { ...service, ports, created: service.created === UNDATED ? earlier.created : service.created };
+function asApplied({ metadata, spec, status }: V1Service, earlier: Assigned): V1Service {
+  const balanced = spec?.type === 'LoadBalancer';
+  const nodePortOf = (name = ''): number | undefined =>
+    balanced || spec?.type === 'NodePort'
+      ? earlier.ports?.find((port) => (port.name ?? '') === name)?.nodePort
+      : undefined;
+  const checked = balanced && spec.externalTrafficPolicy === 'Local';
+  const dated = annotated(metadata).created !== UNDATED;
+  return {
+    metadata: { ...metadata, creationTimestamp: dated ? metadata?.creationTimestamp : earlier.created },
+    spec: {
+      ...spec,
+      ports: spec?.ports?.map((port) => ({ ...port, nodePort: port.nodePort || nodePortOf(port.name) })),
+      healthCheckNodePort: spec?.healthCheckNodePort || (checked ? earlier.healthCheckNodePort : undefined),
+      ipFamilies: spec?.ipFamilies?.length ? spec.ipFamilies : earlier.ipFamilies,
+    },
+    status: balanced && !status?.loadBalancer?.ingress?.length ? earlier.status : status,
+  };
 }
 
-const OUR_DOMAINS = /poolport|openyurt|l7mp/i;
+/** The API server cuts a `generateName` to this, to make room for its random ending. */
+const MAX_GENERATED_PREFIX = 58;
+
+function patternOf({ metadata = {} }: V1Pod): string {
+  const { name = '', generateName = '', labels } = metadata;
+  // A Deployment's next rollout has another hash.
+  const hash = `${labels?.['pod-template-hash']}-`;
+  const prefix = (generateName.endsWith(hash) ? generateName.slice(0, -hash.length) : generateName).slice(
+    0,
+    MAX_GENERATED_PREFIX,
+  );
+  return prefix && name.startsWith(prefix) ? `${prefix}*` : name;
+}
 
 export function listed(kind: string, metadata: V1ObjectMeta | undefined): Listed {
+  const { annotations, strayAnnotations = [] } = annotated(metadata);
   return {
     ref: { kind, ...nameOf(metadata), uid: '' },
-    annotations: Object.keys(metadata?.annotations ?? {}).filter((key) => OUR_DOMAINS.test(key)),
+    annotations: [...Object.keys(annotations), ...strayAnnotations],
   };
 }

@@ -1,5 +1,5 @@
 // Fills an inventory from files or from the API server.
-import type { V1APIGroup } from '@kubernetes/client-node';
+import type { V1APIGroup, V1ObjectMeta } from '@kubernetes/client-node';
 import * as v from 'valibot';
 import { ApiClient, hasStatus, type Query } from '../cluster/api/client.ts';
 import { describeFailure, locate } from '../cluster/api/locate.ts';
@@ -7,34 +7,55 @@ import { KIND_NAMES, KINDS, type KindName, type ObjectOf, pathOf } from '../clus
 import { ManifestError } from '../cluster/manifests/errors.ts';
 import { listManifests, readBytes } from '../cluster/manifests/files.ts';
 import { describeIssue, handle, handleKinds, readManifest } from '../cluster/manifests/reader.ts';
+import { at, podBearsOnPorts } from '../cluster/manifests/relevance.ts';
+import { nameOf } from '../cluster/slim.ts';
+import type { Diagnostic } from '../model/diagnostics.ts';
+import { keyOf } from '../model/objects.ts';
 import type { ApiLocation } from '../model/settings.ts';
 import { Fatal } from '../util/errors.ts';
 import { printable } from '../util/text.ts';
 import { warning } from './diagnostics.ts';
 import { Inventory } from './inventory.ts';
-import { GatewaySchema, NodePoolSchema, WORKLOADS, WorkloadSchema } from './schemas.ts';
+import { EndpointsSchema, GatewaySchema, NodePoolSchema, WORKLOADS, type Workload, WorkloadSchema } from './schemas.ts';
 
 export interface InputOptions extends ApiLocation {
   readonly filename?: readonly string[];
+  /** Where the objects in files go that name no namespace. */
+  readonly namespace?: string;
 }
 
 /** With `onlyNode`, the cluster is asked for that node's pods alone. */
 export function load(options: InputOptions, onlyNode?: string): Promise<Inventory> {
-  return options.filename ? fromFiles(options.filename) : fromCluster(options, onlyNode);
+  return options.filename ? addFiles(new Inventory(), options) : loadCluster(options, onlyNode);
 }
 
-async function fromFiles(paths: readonly string[]): Promise<Inventory> {
-  const inventory = new Inventory();
+export async function addFiles(
+  inventory: Inventory,
+  { filename: paths = [], namespace }: InputOptions,
+): Promise<Inventory> {
+  const placed = <T extends { readonly metadata?: V1ObjectMeta }>(object: T): T => ({
+    ...object,
+    metadata: { ...object.metadata, namespace: object.metadata?.namespace || namespace },
+  });
+  const addWorkload = (workload: Workload): void => inventory.addWorkload(placed(workload));
+  const hasPorts = (workload: unknown): boolean => podBearsOnPorts(at(workload, 'spec', 'template'));
   const handlers = [
-    ...handleKinds((name, object) => inventory.add(name, object)),
-    handle('gateway.networking.k8s.io/Gateway', GatewaySchema, (gateway) => inventory.addGateway(gateway)),
+    ...handleKinds((name, object) => inventory.add(name, placed(object))),
+    handle('gateway.networking.k8s.io/Gateway', GatewaySchema, (gateway) => inventory.addGateway(placed(gateway))),
     handle('apps.openyurt.io/NodePool', NodePoolSchema, (pool) => inventory.addNodePool(pool)),
-    ...WORKLOADS.map((kind) => handle(kind, WorkloadSchema, (workload) => inventory.addWorkload(workload))),
+    handle(
+      'Endpoints',
+      EndpointsSchema,
+      (object) => inventory.endpoints.add(keyOf(nameOf(placed(object).metadata))),
+      () => false,
+    ),
+    ...WORKLOADS.map((kind) => handle(kind, WorkloadSchema, addWorkload, hasPorts)),
   ];
+  const warn = (diagnostic: Diagnostic): unknown => inventory.diagnostics.push(diagnostic);
   try {
     for (const path of paths) {
       let filled = false;
-      for await (const [file, bytes] of contentsOf(path)) filled = readManifest(file, bytes, handlers) || filled;
+      for await (const [file, bytes] of contentsOf(path)) filled = readManifest(file, bytes, handlers, warn) || filled;
       // When `helm template` fails in a pipe, an empty plan must not pass CI.
       if (!filled) throw new ManifestError(path === '-' ? 'stdin' : path, 'it holds no manifest; check what fills it');
     }
@@ -49,14 +70,16 @@ async function* contentsOf(path: string): AsyncGenerator<[file: string, bytes: B
   else for (const file of (await listManifests(path)).files.keys()) yield [file, await readBytes(file)];
 }
 
-async function fromCluster(options: ApiLocation, onlyNode: string | undefined): Promise<Inventory> {
+export async function loadCluster(options: ApiLocation, onlyNode?: string): Promise<Inventory> {
   const client = await ApiClient.connect(locate(options, ', or read files with -f'));
   const inventory = new Inventory();
-  const leftOut = (cause: string): unknown => inventory.unread.push(warning('unread', undefined, cause));
+  const leftOut = (cause: string): unknown => inventory.diagnostics.push(warning('unread', undefined, cause));
   const failed = (plural: string, error: unknown): void => {
     const required = plural === KINDS.nodes.plural || plural === KINDS.services.plural;
     if (required || !hasStatus(error, 403, 404)) throw new Fatal(describeFailure(error, client, plural));
-    if (hasStatus(error, 403)) leftOut(`${plural} are left out, since you may not list them`);
+    if (hasStatus(error, 404)) return;
+    inventory.incomplete.push(plural);
+    leftOut(`${plural} are left out, since you may not list them`);
   };
   const list = async <Name extends KindName>(name: Name, query?: Query): Promise<void> => {
     try {

@@ -1,7 +1,10 @@
 // Which nodes a plan is made for.
 
 import { ANNOTATIONS, type Node, poolOf } from '../model/objects.ts';
+import type { Patterns } from '../model/patterns.ts';
 import { parseListen } from '../policy/annotations/listen.ts';
+import { parsePools } from '../policy/annotations/pools.ts';
+import { parsePolicy } from '../policy/port-policy/parse.ts';
 import { Fatal } from '../util/errors.ts';
 import { didYouMean } from '../util/spelling.ts';
 import { quote } from '../util/text.ts';
@@ -28,12 +31,20 @@ export function nodeNamed(inventory: Inventory, name: string): Node {
   throw new Fatal(`there is no Node ${quote(name)}; ${didYouMean(name, inventory.nodes.keys(), otherwise)}`, 2);
 }
 
-/** As OpenYurt moves a node: it loses its old NodePool's labels and gains the new one's. */
+/** A node keeps the labels that its old NodePool gave it. Only joining another removes those that OpenYurt recorded. */
 export function relabel(inventory: Inventory, { node: name, pool }: Relabel, poolLabel: string): Node {
   const node = nodeNamed(inventory, name);
-  const lost = inventory.nodePools.get(poolOf(node, poolLabel) ?? '') ?? {};
-  const kept = Object.entries(node.labels).filter(([key]) => key !== poolLabel && !Object.hasOwn(lost, key));
+  const lost = pool !== undefined && inventory.nodePools.has(pool) ? inventory.givenLabels.get(name) : undefined;
+  const kept = Object.entries(node.labels).filter(([key]) => key !== poolLabel && !lost?.includes(key));
   return { ...node, labels: { ...Object.fromEntries(kept), ...labelsOf(inventory, pool, poolLabel) } };
+}
+
+/** Every name and pattern of a list, without the "-" of those that exclude. */
+export function patternsIn({ included, excluded }: Patterns): string[] {
+  return [included, excluded].flatMap(({ names, wildcards }) => [
+    ...names,
+    ...wildcards.map((parts) => parts.join('*')),
+  ]);
 }
 
 /** One nameless node for each pool that has none: an empty NodePool or, if no pool is known, any that a rule names. */
@@ -50,11 +61,17 @@ function labelsOf(inventory: Inventory, pool: string | undefined, poolLabel: str
   return pool === undefined ? {} : { ...inventory.nodePools.get(pool), [poolLabel]: pool };
 }
 
-function namedPools({ services, gateways }: Inventory): string[] {
-  return [
+/** A pattern stands for the pools that it matches. */
+function namedPools({ services, gateways, policies }: Inventory): string[] {
+  const annotations = [
     ...[...services.values()].map(({ service }) => service?.annotations),
     ...[...gateways.values()].flatMap(({ metadata, spec }) => [metadata.annotations, spec.infrastructure?.annotations]),
-  ]
-    .flatMap((annotations) => [...parseListen(annotations?.[ANNOTATIONS.listen] ?? '').value.keys()])
-    .filter((name) => POOL_NAME.test(name));
+  ];
+  const listened = annotations.flatMap((values) => [...parseListen(values?.[ANNOTATIONS.listen] ?? '').value.keys()]);
+  const lists = [
+    ...annotations.map((values) => parsePools(values?.[ANNOTATIONS.pools] ?? '*').value),
+    ...[...policies.values()].map((policy) => parsePolicy(policy).pools),
+  ];
+  const patterns = lists.flatMap((list) => (list && list !== 'malformed' ? patternsIn(list) : []));
+  return [...listened.filter((name) => POOL_NAME.test(name)), ...patterns.filter((pattern) => pattern !== '*')];
 }

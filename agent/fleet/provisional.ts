@@ -1,7 +1,7 @@
 // The API server chooses the NodePorts that a manifest leaves out. To plan them, each gets a number that nothing uses.
 import type { Service } from '../model/objects.ts';
 import { contains, type Span } from '../model/ports.ts';
-import { serviceClaims } from '../policy/claims.ts';
+import { claimsOfService } from '../policy/claims.ts';
 import { KUBERNETES_NODE_PORTS } from '../policy/warnings.ts';
 import { nodePortsOf } from './gateways.ts';
 
@@ -19,16 +19,17 @@ export function withProvisionalPorts(services: readonly Service[], reserved: rea
     if (value !== undefined) provisional.set(value, port);
     return value;
   };
-  const numbered = services.map((service) => ({
-    ...service,
-    ports: service.ports.map((port) => ({ ...port, nodePort: port.nodePort ?? numberFor(port.port) })),
-  }));
+  const numbered = services.map((service) => {
+    if (service.noNodePorts || service.ports.every(({ nodePort }) => nodePort)) return service;
+    const ports = service.ports.map((port) => ({ ...port, nodePort: port.nodePort ?? numberFor(port.port) }));
+    return { ...service, ports };
+  });
   return { services: numbered, provisional };
 }
 
 /** Numbers inside a requested range come last, since they would show as a clash. */
 function* freeNumbers(services: readonly Service[], reserved: readonly Span[]): Generator<number, undefined> {
-  const claims = services.map(serviceClaims);
+  const claims = services.map(claimsOfService);
   const taken = new Set(
     claims.flatMap((one) => [...nodePortsOf(one.service), ...one.requests.map(({ port }) => port)]),
   );

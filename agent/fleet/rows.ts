@@ -1,13 +1,11 @@
-// One node's outcome, turned into the rows of a plan: each claim, and its state.
-import type { Claim, Decision, Outcome } from '../model/decisions.ts';
-import { contains, type Ports, type Protocol } from '../model/ports.ts';
-import { claimsOf } from '../policy/claims.ts';
+// One node's outcome, turned into the rows of a plan: each claim, and its verdict.
+import type { Claim, Decision, Grant, Outcome } from '../model/decisions.ts';
+import { contains, type Ports, type Protocol, type Span } from '../model/ports.ts';
+import { claimsOfService } from '../policy/claims.ts';
 import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
 import type { Inventory } from './inventory.ts';
-
-export const STATES = ['open', 'forwarded', 'partial', 'refused', 'closed'] as const;
-export type RowState = (typeof STATES)[number];
+import type { Verdict } from './verdicts.ts';
 
 /** A claim as `plan -o json` names it. */
 export interface Row {
@@ -17,54 +15,97 @@ export interface Row {
   readonly last: number | null;
   /** Only then: the Service or container port that it is chosen for. */
   readonly for?: number;
+  readonly name?: string;
+  readonly hostIP?: string;
   readonly kind: Claim['kind'];
   readonly owner: string;
 }
 
-/** Gives equal claims one `Row`, so that rows can be compared and used as keys. */
+/** The Service port that each provisional NodePort stands for. */
+type Provisional = ReadonlyMap<number, number>;
+
+const EVERYONE: readonly Grant[] = [{}];
+
+/** Makes equal rows one object, and equal verdicts too, so that both can be compared and used as keys. */
 export class Rows {
   readonly #inventory: Inventory;
-  readonly #provisional: ReadonlyMap<number, number>;
-  readonly #byText = new Map<string, Row>();
+  readonly #rows = new Map<string, Row>();
+  readonly #verdicts = new Map<string, Verdict>();
+  readonly #keys = new WeakMap<object, string>();
 
-  constructor(inventory: Inventory, provisional: ReadonlyMap<number, number>) {
+  constructor(inventory: Inventory) {
     this.#inventory = inventory;
-    this.#provisional = provisional;
   }
 
-  statesIn(outcome: Outcome): Map<Row, RowState> {
-    const states = new Map<Row, RowState>();
-    for (const decisions of [outcome.withheld, outcome.shadowed, outcome.decisions]) {
-      for (const decision of decisions) states.set(this.#ofDecision(decision), decision.state);
+  verdictsIn(outcome: Outcome, provisional: Provisional, wanted: (claim: Claim) => boolean): Map<Row, Verdict> {
+    const verdicts = new Map<Row, Verdict>();
+    const pieces = new Map<Row, Decision[]>();
+    for (const decision of decisionsIn(outcome).filter(wanted)) {
+      const row = this.rowOf(decision, provisional);
+      if (decision.kind === 'range') cached(pieces, row, (): Decision[] => []).push(decision);
+      else verdicts.set(row, this.#ofPort(decision));
     }
-    for (const { claim } of outcome.refusals) {
-      const row = this.#row(claim, claim, claim.kind === 'published' ? claim.first : undefined);
-      const granted = states.get(row);
+    for (const [row, decisions] of pieces) verdicts.set(row, this.#intern(verdictOfRange(row, decisions)));
+    for (const { claim } of outcome.refusals.filter(({ claim }) => wanted(claim))) {
+      const row = this.rowOf(claim, provisional);
+      const verdict = verdicts.get(row);
       // A NodePort that may not be forwarded is still open.
-      if (granted !== 'open') states.set(row, granted === undefined || granted === 'refused' ? 'refused' : 'partial');
+      if (verdict?.state === 'open') continue;
+      const allowed = verdict?.allowed ?? [];
+      verdicts.set(row, this.#intern({ ...verdict, state: allowed.length > 0 ? 'partial' : 'refused', allowed }));
     }
-    return states;
+    return verdicts;
   }
 
-  #ofDecision(decision: Decision): Row {
-    const { owner, kind, protocol, first } = decision;
-    if (kind === 'published' && decision.state === 'forwarded' && decision.target.kind === 'pod')
-      return this.#row(decision, decision, decision.target.port.containerPort);
-    if (kind !== 'range' || owner.kind !== 'Service' || decision.state === 'closed')
-      return this.#row(decision, decision, kind === 'nodePort' ? this.#provisional.get(first) : undefined);
-    // A range is granted in pieces, around the ports of others.
-    const ranges = claimsOf({ services: [owner], pods: [] }).services[0]?.ranges;
-    return this.#row(decision, ranges?.find((one) => one.protocol === protocol && contains(one, first)) ?? decision);
-  }
-
-  #row({ owner, kind }: Claim, { protocol, first, last }: Ports, chosenFor?: number): Row {
-    const label = this.#inventory.labelOf(owner);
-    const key = `${label} ${kind} ${protocol} ${chosenFor ?? `${first}-${last}`}`;
-    return cached(this.#byText, key, () => {
+  rowOf(claim: Claim, provisional: Provisional): Row {
+    const { kind, name, hostIP } = claim;
+    const { protocol, first, last } = wholeClaim(claim);
+    const chosenFor =
+      kind === 'published' ? claim.containerPort : kind === 'nodePort' ? provisional.get(first) : undefined;
+    const owner = this.#inventory.labelOf(claim.owner);
+    return cached(this.#rows, `${owner} ${kind} ${protocol} ${hostIP} ${chosenFor ?? `${first}-${last}`}`, () => {
       const numbers = chosenFor === undefined ? { first, last } : { first: null, last: null, for: chosenFor };
-      return { protocol, ...numbers, kind, owner: label };
+      return { protocol, ...numbers, name, hostIP, kind, owner };
     });
   }
+
+  /** There may be millions of these, so the key of each list is made once. */
+  #ofPort(decision: Decision): Verdict {
+    const { state } = decision;
+    const list = state === 'closed' ? decision.policies : decision.grants;
+    const key = list === undefined ? state : state + cached(this.#keys, list, () => JSON.stringify(list));
+    return cached(this.#verdicts, key, () =>
+      state === 'closed'
+        ? { state, allowed: [], closedBy: decision.policies }
+        : { state, allowed: decision.grants ?? EVERYONE },
+    );
+  }
+
+  #intern(verdict: Verdict): Verdict {
+    return cached(this.#verdicts, JSON.stringify(verdict), () => verdict);
+  }
+}
+
+export function decisionsIn({ withheld, shadowed, decisions, external }: Outcome): Decision[] {
+  return [...withheld, ...shadowed, ...decisions, ...external];
+}
+
+/** A range is decided in pieces: around the ports of others, and wherever its policy entries change. */
+function wholeClaim(claim: Claim): Ports {
+  if (claim.kind !== 'range' || claim.owner.kind !== 'Service') return claim;
+  const { ranges } = claimsOfService(claim.owner);
+  return ranges.find((range) => range.protocol === claim.protocol && contains(range, claim.first)) ?? claim;
+}
+
+function verdictOfRange(row: Row, pieces: readonly Decision[]): Verdict {
+  const served = pieces.filter((piece) => piece.state !== 'closed').sort((a, b) => a.first - b.first);
+  const closedBy = pieces.find((piece) => piece.state === 'closed')?.policies;
+  const spanOf = ({ first, last }: Span): Partial<Span> =>
+    first === row.first && last === row.last ? {} : { first, last };
+  const allowed = served.flatMap((piece) =>
+    (piece.grants ?? EVERYONE).map((grant) => ({ ...spanOf(piece), ...grant })),
+  );
+  return { state: served.length === 0 ? 'closed' : closedBy ? 'partial' : 'forwarded', allowed, closedBy };
 }
 
 export function compareRows(a: Row, b: Row): number {
@@ -74,6 +115,7 @@ export function compareRows(a: Row, b: Row): number {
     compareText(a.owner, b.owner) ||
     (a.for ?? 0) - (b.for ?? 0) ||
     compareText(a.protocol, b.protocol) ||
-    compareText(a.kind, b.kind)
+    compareText(a.kind, b.kind) ||
+    compareText(a.hostIP ?? '', b.hostIP ?? '')
   );
 }

@@ -15,6 +15,19 @@ export type Gateway = v.InferOutput<typeof GatewaySchema>;
 export const NodePoolSchema = fields({ metadata: Metadata, spec: maybe(fields({ labels: maybe(Strings) })) });
 export type NodePool = v.InferOutput<typeof NodePoolSchema>;
 
+/** OpenYurt's record, in a Node's annotations, of the labels that its NodePool gave it. Yields their keys. */
+export const GivenLabelsSchema = v.fallback(
+  v.pipe(
+    v.object({
+      'nodepool.openyurt.io/previous-attributes': v.pipe(v.string(), v.parseJson(), v.object({ labels: Strings })),
+    }),
+    v.transform((annotations) => Object.keys(annotations['nodepool.openyurt.io/previous-attributes'].labels)),
+  ),
+  [],
+);
+
+export const EndpointsSchema = fields({ metadata: Metadata });
+
 export const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'batch/Job'];
 
 export const WorkloadSchema = fields({

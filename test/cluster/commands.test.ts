@@ -2,6 +2,7 @@ import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { parse } from 'yaml';
 import { cells, inAgentPod, poolport, scratchFolder } from '../support/commands.ts';
 import { LISTEN, Sandbox, service, useSandbox } from '../support/index.ts';
 
@@ -39,12 +40,12 @@ describe('plan', () => {
   test('shows the live cluster, and the packets agree', async () => {
     const { stdout, exitCode } = await atLaptop('plan');
     expect(cells(stdout).slice(0, 6)).toEqual([
-      ['PORT', 'CLAIM', 'OWNER', 'beijing', 'hangzhou'],
-      ['443/tcp', 'requested', 'Service default/rival', 'forwarded', 'refused'],
-      ['443/tcp', 'requested', 'Service default/shop', 'closed', 'forwarded'],
-      ['30080/tcp', 'NodePort', 'Service default/admin', 'open', 'closed'],
-      ['30081/tcp', 'NodePort', 'Service default/shop', 'closed', 'open'],
-      ['30082/tcp', 'NodePort', 'Service default/rival', 'open', 'open'],
+      ['PORT', 'NAME', 'CLAIM', 'OWNER', 'beijing', 'hangzhou'],
+      ['443/tcp', '-', 'requested', 'Service default/rival', 'forwarded', 'refused'],
+      ['443/tcp', '-', 'requested', 'Service default/shop', 'closed', 'forwarded'],
+      ['30080/tcp', '-', 'NodePort', 'Service default/admin', 'open', 'closed'],
+      ['30081/tcp', '-', 'NodePort', 'Service default/shop', 'closed', 'open'],
+      ['30082/tcp', '-', 'NodePort', 'Service default/rival', 'open', 'open'],
     ]);
     expect(exitCode).toBe(1);
     for (const port of [443, 30081, 30082]) await expect.poll(() => client.ask(node.ip, port)).toBe('web');
@@ -83,6 +84,21 @@ describe('plan', () => {
     expect(await onNode('plan')).toMatch(/30080\/tcp.*open +closed.*gateways are left out/s);
   });
 
+  test("--context picks a context from any of $KUBECONFIG's files", async () => {
+    const elsewhere = join(scratchFolder(), 'config');
+    const away = {
+      'current-context': 'away',
+      clusters: [{ name: 'away', cluster: { server: 'https://127.0.0.1:1' } }],
+      contexts: [{ name: 'away', context: { cluster: 'away' } }],
+    };
+    writeFileSync(elsewhere, JSON.stringify(away));
+    const env = { KUBECONFIG: `${elsewhere}:${cluster.kubeconfig}` };
+    const context = parse(readFileSync(cluster.kubeconfig, 'utf8'))['current-context'];
+    expect((await poolport(['plan'], { env })).stderr).toContain('127.0.0.1:1');
+    for (const command of [['plan'], ['explain', 'service/shop'], ['policy', 'suggest']])
+      expect((await poolport([...command, '--context', context], { env })).stdout).toContain('30081/tcp');
+  });
+
   test('with no rights or no server, says so in one line', async () => {
     const nobody = cluster.writeKubeconfig(
       'nobody',
@@ -110,8 +126,17 @@ test("status shows the agent's decisions, and counts attempts on a closed port",
     expect.arrayContaining([
       ['Node', 'hz-1, in pool hangzhou'],
       ['Guard', '30000-32767, active'],
-      ['443/tcp', 'forwarded', 'requested', 'Service default/shop', age, '2 backends', expect.any(String)],
-      ['30080/tcp', 'closed', 'NodePort', 'Service default/admin', age, `${before + 3} attempts`, expect.any(String)],
+      ['443/tcp', '-', 'forwarded', 'requested', 'Service default/shop', age, '2 backends', expect.any(String)],
+      [
+        '30080/tcp',
+        '-',
+        'closed',
+        'NodePort',
+        'Service default/admin',
+        age,
+        `${before + 3} attempts`,
+        expect.any(String),
+      ],
       ['refused:', expect.stringContaining('Service default/rival: requested port 443/tcp is refused')],
       ['error:', expect.stringContaining('"htp=80" names no port')],
     ]),
@@ -133,10 +158,29 @@ describe('explain', () => {
 
   test("a prediction from the laptop agrees with the agent's answer", async () => {
     const live = JSON.parse(await onNode('explain', '443', '-o', 'json'));
-    const predicted = JSON.parse((await atLaptop('explain', '443', '--node', 'hz-1', '-o', 'json')).stdout);
+    const { stdout } = await atLaptop('explain', '443', '--node', 'hz-1', '-o', 'json');
+    const { report, warnings, ...predicted } = JSON.parse(stdout);
     expect(live.ports[0].decisions[0].backends).toHaveLength(2);
     expect(live).toMatchObject({ ...predicted, prediction: false, agent: { mode: 'enforce' } });
     expect(predicted).toMatchObject({ prediction: true, agent: null });
+  });
+
+  test('--node sets what a paused node last reported beside what it should do now', async () => {
+    const explain = async (name) => (await atLaptop('explain', '30081', '--node', name)).stdout;
+    await expect.poll(() => explain('hz-1')).toMatch(/^Reported: 30081\/tcp is exposed on hz-1\n +Report +current/);
+    expect(await explain('bj-1')).toMatch(/^Prediction: .*has no PortReport/s);
+
+    onTestFinished(async () => {
+      await node.moveTo('hangzhou');
+      node.agent.resume();
+      await atLaptop('wait', '--pool', 'hangzhou');
+    });
+    node.agent.pause();
+    await node.moveTo('beijing');
+    expect(await explain('hz-1')).toMatch(
+      /^Reported: 30081\/tcp was exposed.*behind.*Prediction: 30081\/tcp would be closed/s,
+    );
+    expect(await client.ask(node.ip, 30081)).toBe('web');
   });
 
   test('in observe mode, does not call a port closed that still answers', async () => {

@@ -1,41 +1,14 @@
-import { writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { Command } from 'commander';
 import { describe, expect, test } from 'vitest';
-import { policyFlags } from '../../agent/cli/flags.ts';
-import { asJson, asText } from '../../agent/cli/plan/render.ts';
-import { load } from '../../agent/fleet/load.ts';
-import { makePlan } from '../../agent/fleet/plan.ts';
-import { cells, poolport, scratchFolder } from '../support/commands.ts';
-import { endpointSlices, LISTEN, nodeObject, POOL_LABEL, podObject, service } from '../support/index.ts';
+import { cells, poolport } from '../support/commands.ts';
+import { endpointSlices, LISTEN, podObject, service } from '../support/index.ts';
+import { NODES, node, plan, podOn, save, web } from '../support/plans.ts';
 
 const PORTS = 'poolport.dev/ports';
-const folder = scratchFolder();
 
-const node = (name, pool, labels = {}) => nodeObject(name, { ...(pool && { [POOL_LABEL]: pool }), ...labels });
-const NODES = [node('hz-1', 'hangzhou'), node('hz-2', 'hangzhou', { uplink: 'fibre' }), node('bj-1', 'beijing')];
-const web = (annotations, name = 'web', nodePort = 30080) =>
-  service(name, { ports: [{ name: 'http', nodePort }], annotations });
-const podOn = (nodeName, name = 'pod') => ({ name, addresses: { IPv4: '10.244.1.2' }, node: { name: nodeName } });
 const createdIn = (year, object) => ({
   ...object,
   metadata: { ...object.metadata, creationTimestamp: `${year}-01-01T00:00:00Z` },
 });
-
-function save(objects) {
-  const file = join(folder, `${crypto.randomUUID()}.json`);
-  writeFileSync(file, JSON.stringify(objects.flat()));
-  return file;
-}
-
-async function plan(objects, { flags = [], relabel = [] } = {}) {
-  const command = new Command();
-  for (const option of policyFlags()) command.addOption(option);
-  const settings = command.parse(flags, { from: 'user' }).opts();
-  const result = makePlan(await load({ filename: [save(objects)] }), settings, relabel);
-  const text = asText(result);
-  return { ...JSON.parse(asJson(result)), text, rows: cells(text) };
-}
 
 describe('the table', () => {
   test('shows each port by pool, and counts the nodes where a pool is divided', async () => {
@@ -47,28 +20,28 @@ describe('the table', () => {
       podObject(podOn('bj-1'), { ports: [{ containerPort: 80, hostPort: 8088 }] }),
     ]);
     expect(rows.slice(0, 7)).toEqual([
-      ['PORT', 'CLAIM', 'OWNER', 'beijing', 'hangzhou'],
-      ['443/tcp', 'requested', 'Service default/web', 'closed', 'forwarded'],
-      ['5000-5100/udp', 'range', 'Service default/web', 'closed', 'forwarded'],
-      ['8088/tcp', 'hostPort', 'Pod default/pod', 'forwarded', '-'],
-      ['30080/tcp', 'NodePort', 'Service default/web', 'closed', 'forwarded'],
-      ['30081/tcp', 'NodePort', 'Service default/big', 'closed', 'open 1/2'],
-      ['auto:53/udp', 'NodePort', 'Service default/new', 'open', 'closed'],
+      ['PORT', 'NAME', 'CLAIM', 'OWNER', 'beijing', 'hangzhou'],
+      ['443/tcp', 'http', 'requested', 'Service default/web', 'closed', 'forwarded'],
+      ['5000-5100/udp', '-', 'range', 'Service default/web', 'closed', 'forwarded'],
+      ['8088/tcp', '-', 'hostPort', 'Pod default/pod', 'forwarded', '-'],
+      ['30080/tcp', 'http', 'NodePort', 'Service default/web', 'closed', 'forwarded'],
+      ['30081/tcp', 'http', 'NodePort', 'Service default/big', 'closed', 'open 1/2'],
+      ['auto:53/udp', '-', 'NodePort', 'Service default/new', 'open', 'closed'],
     ]);
     expect(findings).toEqual([]);
   });
 
   test('without Nodes, has a column for the pools that rules name and one for all others', async () => {
     const { rows, findings } = await plan([web({ [LISTEN]: '-shanghai, *' })]);
-    expect(rows[0].slice(3)).toEqual(['shanghai', '(other)']);
-    expect(rows[1].slice(3)).toEqual(['closed', 'open']);
+    expect(rows[0].slice(4)).toEqual(['shanghai', '(other)']);
+    expect(rows[1].slice(4)).toEqual(['closed', 'open']);
     expect(findings).toEqual([]);
   });
 
   test("follows the agents' flags", async () => {
     const objects = [node('master'), web({ [LISTEN]: '*' })];
     expect((await plan(objects)).rows[1].at(-1)).toBe('open');
-    expect((await plan(objects, { flags: ['--orphan-nodes', 'closed'] })).rows[1].at(-1)).toBe('closed');
+    expect((await plan(objects, ['--orphan-nodes', 'closed'])).rows[1].at(-1)).toBe('closed');
   });
 
   describe('of 200 pools', () => {
@@ -76,15 +49,15 @@ describe('the table', () => {
 
     test('has one column for the pools that agree', async () => {
       const { rows } = await plan([sites, web({ [LISTEN]: 'site-107' })]);
-      expect(rows[0].slice(3)).toEqual(['site-100 +198', 'site-107']);
-      expect(rows[1].slice(3)).toEqual(['closed', 'open']);
+      expect(rows[0].slice(4)).toEqual(['site-100 +198', 'site-107']);
+      expect(rows[1].slice(4)).toEqual(['closed', 'open']);
     });
 
     test('lists pools by port when every pool differs', async () => {
       const own = sites.map((_, i) => web({ [LISTEN]: `site-${100 + i}` }, `web-${i}`, 30000 + i));
       const { rows, text } = await plan([sites, own]);
       expect(rows.slice(1, 3)).toEqual([
-        ['30000/tcp', 'NodePort', 'Service default/web-0', 'open', 'site-100'],
+        ['30000/tcp', 'http', 'NodePort', 'Service default/web-0', 'open', 'site-100'],
         ['closed', 'the other 199'],
       ]);
       expect(Math.max(...text.split('\n').map(({ length }) => length))).toBeLessThan(80);
@@ -115,6 +88,7 @@ test('the JSON format stays as documented', async () => {
         protocol: 'tcp',
         first: 30080,
         last: 30080,
+        name: 'http',
         kind: 'nodePort',
         owner: 'Service default/web',
         answers: [
@@ -217,7 +191,14 @@ describe('Gateways', () => {
         NODES,
         gateway({}, { name: 'web', port: 443, protocol: 'HTTPS' }, { annotations }),
       ]);
-      expect(rows[1]).toEqual(['8443/tcp', 'requested', 'Gateway default/turn', 'forwarded', 'closed']);
+      expect(rows[1]).toEqual([
+        '8443/tcp',
+        expect.any(String),
+        'requested',
+        'Gateway default/turn',
+        'forwarded',
+        'closed',
+      ]);
       expect(findings).toEqual([]);
     },
   );
@@ -235,12 +216,12 @@ test("--relabel shows what a move opens and closes, with the new NodePool's labe
     web({ 'poolport.dev/node-selector': 'tier=big' }, 'big', 30081),
     web({}, 'same', 30082),
   ];
-  const { rows, moves } = await plan([NODES, pool, services], { relabel: [{ node: 'hz-1', pool: 'beijing' }] });
+  const { rows, moves } = await plan([NODES, pool, services], ['--relabel', 'hz-1=beijing']);
   expect(rows.slice(0, 5)).toEqual([
     ['Moving hz-1 from hangzhou to beijing changes:'],
-    ['PORT', 'CLAIM', 'OWNER', 'BEFORE', 'AFTER'],
-    ['30080/tcp', 'NodePort', 'Service default/web', 'open', 'closed'],
-    ['30081/tcp', 'NodePort', 'Service default/big', 'closed', 'open'],
+    ['PORT', 'NAME', 'CLAIM', 'OWNER', 'BEFORE', 'AFTER'],
+    ['30080/tcp', 'http', 'NodePort', 'Service default/web', 'open', 'closed'],
+    ['30081/tcp', 'http', 'NodePort', 'Service default/big', 'closed', 'open'],
     [''],
   ]);
   expect(moves).toMatchObject([{ node: 'hz-1', from: 'hangzhou', to: 'beijing', changes: { length: 2 } }]);
@@ -259,12 +240,29 @@ describe('the command', () => {
     ['a missing file', ['-f', '/nonexistent.yaml'], {}, 2, 'no such file or folder'],
     ['an unknown node', ['-f', warned, '--relabel', 'bj1=hangzhou'], {}, 2, 'did you mean "bj-1"?'],
     ['a bad flag', ['--relabel', 'bj-1'], {}, 2, 'NODE=POOL'],
+    ['an unknown pool', ['-f', warned, '--pool', 'hangzou'], {}, 2, 'did you mean "hangzhou"?'],
+    ['--diff with no file', ['--diff'], {}, 2, 'name them with -f'],
     ['no kubeconfig', [], {}, 2, 'pass --kubeconfig, or read files with -f'],
   ])('%s', async (_, args, options, status, complaint) => {
     const { exitCode, stdout, stderr } = await poolport(['plan', ...args], options);
     expect(exitCode).toBe(status);
     expect(stderr).toContain(complaint);
     expect(stdout.includes('30080/tcp')).toBe(status !== 2);
+  });
+
+  test('on macOS, plan works and the commands for a node say that they need Linux', async () => {
+    const darwin = encodeURIComponent("Object.defineProperty(process, 'platform', { value: 'darwin' })");
+    const onMac = (args) =>
+      poolport(args, { env: { PATH: '', NODE_OPTIONS: `--import=data:text/javascript,${darwin}` } });
+    const [planned, ...refused] = await Promise.all(
+      [['plan', '-f', warned], ['run'], ['status'], ['doctor'], ['cleanup'], ['demo'], ['explain', '80']].map(onMac),
+    );
+    expect(planned).toMatchObject({ exitCode: 0, stdout: expect.stringContaining('30080/tcp') });
+    for (const result of refused)
+      expect(result).toMatchObject({
+        exitCode: 2,
+        stderr: expect.stringContaining('needs Linux, and this is darwin; '),
+      });
   });
 
   test('explain --node predicts from the same files, and says that it does', async () => {

@@ -1,6 +1,7 @@
 // Picks, from all that a node decided, what bears on one port.
-import { contains, PROTOCOLS, type Protocol } from '../../model/ports.ts';
-import type { ClaimView, DecisionView, NodeView, ProblemView, RefusalView, Status } from '../../model/status.ts';
+import type { Grant } from '../../model/decisions.ts';
+import { contains, type Ports, PROTOCOLS, type Protocol } from '../../model/ports.ts';
+import type { DecisionView, NodeView, ProblemView, RefusalView, Status } from '../../model/status.ts';
 
 export interface Question {
   readonly port: number;
@@ -8,34 +9,55 @@ export interface Question {
 }
 
 /** An agent's `Status`, or as much of one as can be predicted. */
-export type NodeState = NodeView & Pick<Status, 'guard'>;
+export interface NodeState extends NodeView, Pick<Status, 'guard' | 'recentClients'> {
+  readonly ownAddresses: readonly string[];
+}
 
 /** One item of `ports` in `explain -o json`. */
 export interface Explanation {
   readonly port: number;
   readonly protocol: Protocol;
-  /** `guarded` is closed by the guard alone; `unclaimed` is left alone. */
+  /** On the node's own addresses. `guarded` is closed by the guard alone; `unclaimed` is left alone. */
   readonly state: DecisionView['state'] | 'guarded' | 'unclaimed';
   /** More than one only when pods share the port on different addresses. */
   readonly decisions: NodeView['ports'];
-  /** The claims of Services that are closed on this node, and so do not compete. */
+  /** On Services' external and load-balancer IPs. */
+  readonly external: readonly DecisionView[];
+  /** The claims that are closed on this node, and so do not compete. */
   readonly closedClaims: readonly DecisionView[];
   readonly refusals: readonly RefusalView[];
+  /** The entries that let it through the guard with no claim. */
+  readonly passes: readonly Grant[];
+  /** Who last tried it while it was closed to them, or would have been. */
+  readonly recentClients: readonly string[];
   /** Of all these owners. */
   readonly problems: readonly ProblemView[];
 }
 
-export function explanations({ port, protocol }: Question, view: NodeState): Explanation[] {
+/** Without a protocol: each that has a claim or a client, or is among `others`. */
+export function explanations(
+  { port, protocol }: Question,
+  view: NodeState,
+  others: readonly Ports[] = [],
+): Explanation[] {
   if (protocol !== undefined) return [explanation(port, protocol, view)];
-  const claimed = PROTOCOLS.map((protocol) => explanation(port, protocol, view)).filter(
-    ({ decisions, closedClaims, refusals }) => decisions.length + closedClaims.length + refusals.length > 0,
+  const inUse = PROTOCOLS.map((protocol) => explanation(port, protocol, view)).filter(
+    (one) =>
+      [one.decisions, one.external, one.closedClaims, one.refusals, one.recentClients].some(
+        ({ length }) => length > 0,
+      ) || others.some((ports) => isOn(ports, one)),
   );
-  return claimed.length > 0 ? claimed : [explanation(port, 'tcp', view)];
+  return inUse.length > 0 ? inUse : [explanation(port, 'tcp', view)];
+}
+
+export function isOn(ports: Ports, { port, protocol }: Pick<Explanation, 'port' | 'protocol'>): boolean {
+  return ports.protocol === protocol && contains(ports, port);
 }
 
 function explanation(port: number, protocol: Protocol, view: NodeState): Explanation {
-  const onPort = (claim: ClaimView): boolean => claim.protocol === protocol && contains(claim, port);
+  const onPort = (ports: Ports): boolean => isOn(ports, { port, protocol });
   const decisions = view.ports.filter(onPort);
+  const external = view.external.filter(onPort);
   const closedClaims = [...view.shadowed, ...view.withheld].filter(onPort);
   const refusals = view.refusals.filter(
     // A full publish range names a container's port, and a range that holds this port lost only others.
@@ -44,9 +66,13 @@ function explanation(port: number, protocol: Protocol, view: NodeState): Explana
       refusal.cause !== 'range_full' &&
       !decisions.some(({ owner }) => owner === refusal.owner && refusal.kind === 'range'),
   );
-  const owners = new Set([...decisions, ...closedClaims, ...refusals].map(({ owner }) => owner));
-  const guarded = view.guard.active && view.guard.range !== null && contains(view.guard.range, port);
-  const state = decisions[0]?.state ?? (guarded ? 'guarded' : 'unclaimed');
+  const passes = view.passes.find(onPort)?.grants ?? [];
+  const recentClients = view.recentClients.find((one) => one.protocol === protocol && one.port === port)?.clients ?? [];
+  const owners = new Set([...decisions, ...external, ...closedClaims, ...refusals].map(({ owner }) => owner));
   const problems = view.problems.filter(({ owner }) => owners.has(owner));
-  return { port, protocol, state, decisions, closedClaims, refusals, problems };
+
+  const holder = decisions[0] ?? external.find(({ hostIP = '' }) => view.ownAddresses.includes(hostIP));
+  const guarded = view.guard.active && view.guard.range !== null && contains(view.guard.range, port);
+  const state = holder?.state ?? (guarded && passes.length === 0 ? 'guarded' : 'unclaimed');
+  return { port, protocol, state, decisions, external, closedClaims, refusals, passes, recentClients, problems };
 }

@@ -1,20 +1,59 @@
-import { type InputOptions, load } from '../../fleet/load.ts';
-import type { Relabel } from '../../fleet/nodes.ts';
+import { compareScenarios, newlyGuarded, planMoves } from '../../fleet/changes.ts';
+import { type DiagnosticView, keyOfDiagnostic, mergeDiagnostics } from '../../fleet/diagnostics.ts';
+import { addFiles, type InputOptions, load, loadCluster } from '../../fleet/load.ts';
 import { makePlan } from '../../fleet/plan.ts';
-import type { PolicySettings } from '../../model/settings.ts';
+import { Scenario, type ScenarioOptions } from '../../fleet/scenario.ts';
+import { Fatal } from '../../util/errors.ts';
+import { currentNamespace } from '../namespace.ts';
 import { print } from '../terminal.ts';
-import { asJson, asText } from './render.ts';
+import { diffAsJson, planAsJson } from './json.ts';
+import { diffAsText, planAsText } from './text.ts';
 
-export interface PlanOptions extends InputOptions, PolicySettings {
+export interface PlanOptions extends InputOptions, ScenarioOptions {
   readonly output: 'table' | 'json';
-  readonly relabel?: readonly Relabel[];
+  readonly diff: boolean;
   readonly strict: boolean;
 }
 
+/** These say that the plan itself may be wrong, so `--diff` shows them even when they are not new. */
+const CAVEATS = ['unread', 'not_enforcing'];
+
 export async function plan(options: PlanOptions): Promise<void> {
-  const result = makePlan(await load(options), options, options.relabel ?? []);
-  if (result.diagnostics.some(({ severity }) => severity === 'error' || (options.strict && severity === 'warning'))) {
+  const { text, diagnostics } = await (options.diff ? diff(options) : wholePlan(options));
+  if (diagnostics.some(({ severity }) => severity === 'error' || (options.strict && severity === 'warning'))) {
     process.exitCode = 1;
   }
-  print(options.output === 'json' ? asJson(result) : asText(result));
+  print(text);
+}
+
+interface Result {
+  readonly text: string;
+  readonly diagnostics: readonly DiagnosticView[];
+}
+
+export async function wholePlan(options: PlanOptions): Promise<Result> {
+  const scenario = new Scenario(await load(options), options);
+  const plan = makePlan(scenario);
+  const diagnostics = mergeDiagnostics(plan.diagnostics);
+  const render = options.output === 'json' ? planAsJson : planAsText;
+  return { text: render(plan, planMoves(scenario), diagnostics), diagnostics };
+}
+
+async function diff(options: PlanOptions): Promise<Result> {
+  if (!options.filename) throw new Fatal('--diff compares files with the live cluster; name them with -f', 2);
+  const inventory = await loadCluster(options);
+  const before = new Scenario(inventory, { ...options, relabel: [], pool: undefined });
+  const old = makePlan(before).diagnostics.filter(({ code }) => !CAVEATS.includes(code));
+  const known = new Set(old.map((diagnostic) => `${diagnostic.pool} ${keyOfDiagnostic(diagnostic)}`));
+
+  await addFiles(inventory, { ...options, namespace: options.namespace ?? (await currentNamespace(options)) });
+  const after = new Scenario(inventory, options, before.rows);
+  const diagnostics = mergeDiagnostics([
+    ...makePlan(after).diagnostics.filter(
+      (diagnostic) => !known.has(`${diagnostic.pool} ${keyOfDiagnostic(diagnostic)}`),
+    ),
+    ...newlyGuarded(before, after),
+  ]);
+  const render = options.output === 'json' ? diffAsJson : diffAsText;
+  return { text: render(compareScenarios(before, after), diagnostics), diagnostics };
 }

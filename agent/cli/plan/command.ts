@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Relabel } from '../../fleet/nodes.ts';
 import { apiFlags, flag, policyFlags, switchFlag } from '../flags.ts';
-import { defineCommand, filenameFlag, inGroup, outputFlag } from '../options.ts';
+import { defineCommand, filenameFlag, inGroup, namespaceFlag, outputFlag, poolFlag } from '../options.ts';
 import type { PlanOptions } from './action.ts';
 
 export function planCommand(): Command {
@@ -9,6 +9,9 @@ export function planCommand(): Command {
     description: 'show which port is open in which pool, with clashes and problems',
     options: [
       filenameFlag(),
+      switchFlag('--diff', 'apply the files to a copy of the live cluster, and show only what opens or closes'),
+      namespaceFlag('show only this namespace, and put there the objects in files that name none'),
+      poolFlag(),
       outputFlag('table', 'json'),
       flag('--relabel <node=pool>', 'show what moving a node would open and close; repeatable').argParser(parseRelabel),
       switchFlag('--strict', 'exit 1 on warnings too'),
@@ -18,7 +21,7 @@ export function planCommand(): Command {
     examples: {
       'The live cluster': 'poolport plan',
       'A chart, in CI': 'helm template ./chart | poolport plan -f - --strict',
-      'A change, on top of the cluster': 'kubectl get nodes,services -A -o json | poolport plan -f - -f web.yaml',
+      'What a policy would close': 'poolport plan -f policy.yaml --diff',
       'Before moving a node': 'poolport plan --relabel edge-7=hangzhou',
     },
   }).action(async (options: PlanOptions) => (await import('./action.ts')).plan(options));

@@ -24,7 +24,6 @@ export interface PublishedOptions extends ApiLocation, Format {
   readonly publishRange: Span | 'off';
 }
 
-const WATCH_TIMEOUT_MS = 20_000;
 /** A rollout changes many pods at once, and each reload costs the balancer a process. */
 const REST_MS = 250;
 
@@ -78,32 +77,28 @@ async function follow({ client, ...pods }: Pods, options: PublishedOptions): Pro
   let byPod: Map<string, PublishedEndpoint[]> | undefined;
   let trouble: string | undefined;
 
-  const reflector = new Reflector<V1Pod, PublishedEndpoint[]>(
-    client,
-    {
-      ...pods,
-      replace(items) {
-        byPod = new Map(items);
-        wakeup.notify();
-      },
-      set(key, endpoints) {
-        if (endpoints === undefined) byPod?.delete(key);
-        else byPod?.set(key, endpoints);
-        wakeup.notify();
-      },
-      healthy() {
-        if (trouble !== undefined) say('the API server answers again');
-        trouble = undefined;
-      },
-      failed(error) {
-        const message = describeFailure(error, client, 'pods');
-        if (byPod === undefined && hasStatus(error, 401, 403)) stop.abort(new Fatal(message));
-        else if (message !== trouble) say(`${message} (the last output stays; retrying)`);
-        trouble = message;
-      },
+  const reflector = new Reflector<V1Pod, PublishedEndpoint[]>(client, {
+    ...pods,
+    replace(items) {
+      byPod = new Map(items);
+      wakeup.notify();
     },
-    WATCH_TIMEOUT_MS,
-  );
+    set(key, endpoints) {
+      if (endpoints === undefined) byPod?.delete(key);
+      else byPod?.set(key, endpoints);
+      wakeup.notify();
+    },
+    healthy() {
+      if (trouble !== undefined) say('the API server answers again');
+      trouble = undefined;
+    },
+    failed(error) {
+      const message = describeFailure(error, client, 'pods');
+      if (byPod === undefined && hasStatus(error, 401, 403)) stop.abort(new Fatal(message));
+      else if (message !== trouble) say(`${message} (the last output stays; retrying)`);
+      trouble = message;
+    },
+  });
   const watching = reflector.run(signal);
 
   const backoff = new Backoff(500, 30_000);

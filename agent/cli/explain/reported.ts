@@ -1,0 +1,62 @@
+// What a node's PortReport says of a port.
+import { ApiClient } from '../../cluster/api/client.ts';
+import { locate } from '../../cluster/api/locate.ts';
+import { Judge, type State } from '../../fleet/reports/states.ts';
+import { readFleet } from '../../fleet/reports/watch.ts';
+import type { Exposed } from '../../model/port-report.ts';
+import { contains, formatPorts } from '../../model/ports.ts';
+import type { ApiLocation } from '../../model/settings.ts';
+import { Fatal } from '../../util/errors.ts';
+import { ageOf, columns, keyword, line, type Piece } from '../terminal.ts';
+import { type Explanation, isOn, type Question } from './explanation.ts';
+
+/** `report` in `explain -o json`. */
+export interface Reported {
+  readonly state: State;
+  readonly reason: string | undefined;
+  readonly mode: string;
+  readonly version: string;
+  readonly lastSeen: string;
+  /** Those of the port that was asked about. */
+  readonly exposed: readonly Exposed[];
+}
+
+/** Returns a sentence when there is no report to use. */
+export async function readReport(
+  node: string,
+  { port, protocol }: Question,
+  options: ApiLocation & { readonly poolLabel: string },
+): Promise<Reported | string> {
+  const client = await ApiClient.connect(locate(options));
+  try {
+    const { view } = await readFleet(client, { node, pods: true });
+    const [judged] = new Judge(view, { poolLabel: options.poolLabel }).states(client.serverTime());
+    if (judged?.report === undefined) return 'The node has no PortReport, so nothing here is reported.';
+    const all = judged.exposed();
+    if (all === 'unreadable') return "The node's PortReport is unreadable, so nothing here is reported.";
+    const { state, reason, report } = judged;
+    const exposed = all.filter((item) => contains(item, port) && item.protocol === (protocol ?? item.protocol));
+    return { state, reason, mode: report.mode, version: report.version, lastSeen: report.seen.time, exposed };
+  } catch (error) {
+    if (error instanceof Fatal) return `The node's PortReport could not be read: ${error.message}.`;
+    throw error;
+  }
+}
+
+export function reportedLines(node: string, asked: Explanation, report: Reported): string[] {
+  const { state, reason, mode, version, lastSeen } = report;
+  const exposed = report.exposed.filter((item) => isOn(item, asked));
+  const verb = state === 'current' ? 'is' : 'was';
+  const word = exposed.length > 0 ? keyword('open', 'exposed') : keyword('closed', 'not exposed');
+  const steps: Piece[][] = [
+    ['Report', keyword(state === 'current' ? 'ok' : 'warning', reason ? `${state}: ${reason}` : state)],
+    ['Agent', `${version}, mode ${mode}, last heard ${ageOf(lastSeen)} ago`],
+    ...exposed.map((item) => ['Exposed', describeExposed(item)]),
+  ];
+  return [line(`Reported: ${asked.port}/${asked.protocol} ${verb} `, word, ` on ${node}`), ...columns(steps, '  ')];
+}
+
+function describeExposed({ owner, address, from, interfaces, ...ports }: Exposed): string {
+  const what = `${formatPorts(ports)}${address ? ` on ${address}` : ''}${owner ? ` of ${owner}` : ''}`;
+  return `${what}, from ${from?.join(', ') ?? 'anywhere'}${interfaces ? ` on ${interfaces.join(', ')}` : ''}`;
+}

@@ -1,0 +1,109 @@
+// One port's explanation, as text.
+import { CLAIM_NAMES } from '../../model/claim-names.ts';
+import { contains, formatSpan } from '../../model/ports.ts';
+import type { ClaimView, NodeView, Status } from '../../model/status.ts';
+import { some } from '../../util/text.ts';
+import { ageOf, columns, keyword, line, type Piece } from '../terminal.ts';
+import { CLOSED_MEANINGS, describeGrant, describeTier, MODE_MEANINGS, portOf } from '../wording.ts';
+import type { Explanation, NodeState } from './explanation.ts';
+
+const MAX_BACKENDS = 8;
+
+/** `live` is missing for a prediction. */
+export function explanationLines(explanation: Explanation, view: NodeState, live: Status | undefined): string[] {
+  return [headline(explanation, view, live), ...columns(steps(explanation, view, live), '  ')];
+}
+
+function headline(explanation: Explanation, { node, ownAddresses }: NodeState, live: Status | undefined): string {
+  const { port, protocol, state, decisions, external } = explanation;
+  const verb = live?.mode === 'enforce' || (state === 'unclaimed' && live) ? 'is' : 'would be';
+  const word = state === 'guarded' ? keyword('closed', 'closed by the guard') : keyword(state);
+  const holder = decisions[0] ?? external.find(({ hostIP = '' }) => ownAddresses.includes(hostIP));
+  const clients = holder?.limited ? ' for some clients' : '';
+  const elsewhere = external.filter((one) => one !== holder).map(({ state, hostIP }) => `${state} on ${hostIP}`);
+  const rest = elsewhere.length > 0 ? `, and ${some(elsewhere)}` : '';
+  return line(live ? '' : 'Prediction: ', `${port}/${protocol} ${verb} `, word, `${clients} on ${node}${rest}`);
+}
+
+function steps(explanation: Explanation, view: NodeState, live: Status | undefined): Piece[][] {
+  const { decisions, external, closedClaims, refusals, passes, recentClients, problems } = explanation;
+  const steps: Piece[][] = [['Pool', view.pool ?? 'none']];
+  if (view.policies.length > 0) steps.push(['Policies', some(view.policies, 8)]);
+  if (live && live.mode !== 'enforce') steps.push(['Mode', keyword('warning', MODE_MEANINGS[live.mode])]);
+  steps.push(...[...decisions, ...external].flatMap(decisionSteps));
+  if (decisions.length + external.length === 0) steps.push(['Claim', 'none holds this port here']);
+  for (const claim of closedClaims) steps.push(['Closed claim', `${describeClaim(claim)}: ${claim.reason}`]);
+  for (const { owner, message } of refusals) steps.push([keyword('refused', 'Refused'), `${owner}: ${message}`]);
+  if (recentClients.length > 0) {
+    const fate = live?.mode === 'enforce' ? 'were turned away' : 'would be turned away';
+    steps.push(['Clients', `${recentClients.join(', ')} (the latest that ${fate})`]);
+  }
+  steps.push(['Guard', describeGuard(explanation, view)]);
+  if (decisions.length === 0) for (const grant of passes) steps.push(['Allowed', describeGrant(grant)]);
+  const effect = describeEffect(explanation, view, live);
+  if (effect) steps.push(['Effect', effect]);
+  for (const { severity, owner, annotation, cause, fix } of problems) {
+    steps.push([keyword(severity, 'Problem'), `${[owner, annotation, cause].filter(Boolean).join(': ')}; ${fix}`]);
+  }
+  return steps;
+}
+
+function decisionSteps(decision: NodeView['ports'][number]): Piece[][] {
+  const { reason, grants = [], backends, backendCount = 0, tier, health = [], attempts, since } = decision;
+  const steps: Piece[][] = [
+    ['Claim', describeClaim(decision)],
+    ['Reason', reason],
+    ...grants.map((grant) => ['Allowed', describeGrant(grant)]),
+  ];
+  if (tier) steps.push(['Tier', keyword(tier.index > 0 ? 'warning' : 'ok', describeTier(tier))]);
+  if (backends) {
+    const more = backendCount > MAX_BACKENDS ? ` and ${backendCount - MAX_BACKENDS} more` : '';
+    const listed = backends.slice(0, MAX_BACKENDS).join(', ') + more;
+    steps.push(['Backends', listed || keyword('warning', 'none is ready and in scope')]);
+  }
+  for (const { backend, healthy } of health) {
+    steps.push(['Health', keyword(healthy ? 'ok' : 'error', `${backend} is ${healthy ? 'healthy' : 'unhealthy'}`)]);
+  }
+  if (attempts !== undefined) steps.push(['Attempts', `${attempts} since the rules were last loaded`]);
+  if (since) steps.push(['Since', `${since} (${ageOf(since)} ago)`]);
+  return steps;
+}
+
+function describeClaim(claim: ClaimView): string {
+  return `${CLAIM_NAMES[claim.kind].short} ${portOf(claim)}${claim.name ? ` (${claim.name})` : ''} of ${claim.owner}`;
+}
+
+function describeGuard({ port, state, decisions, passes }: Explanation, { guard, pool, policies }: NodeState): string {
+  const { range, active } = guard;
+  if (state === 'guarded' && range) return `a port in ${formatSpan(range)} stays closed until something claims it`;
+  if (policies.length > 0 && active) {
+    if (state !== 'unclaimed' || decisions.length > 0) return 'the port is decided, so the guard does not apply';
+    return passes.length > 0
+      ? 'an entry lets this port through'
+      : 'a policy selects this node, so it covers every port';
+  }
+  if (range === null) return 'off';
+  if (!contains(range, port)) return `the port is outside ${formatSpan(range)}`;
+  if (!active) return pool === null ? 'not active on a node in no pool' : 'not active now';
+  return `the port is in ${formatSpan(range)}, but it is decided, so the guard does not apply`;
+}
+
+function describeEffect(
+  { state, passes }: Explanation,
+  { policies }: NodeState,
+  live: Status | undefined,
+): string | undefined {
+  switch (state) {
+    case 'open':
+      return "poolport leaves it to kube-proxy, or to the CNI if it is a pod's";
+    case 'unclaimed':
+      return policies.length > 0 && passes.length === 0
+        ? 'a host process can answer, but a port that Docker or another program forwards cannot'
+        : 'poolport leaves it alone';
+    case 'closed':
+    case 'guarded':
+      return live && CLOSED_MEANINGS[live.closed];
+    case 'forwarded':
+      return undefined;
+  }
+}

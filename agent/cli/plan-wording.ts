@@ -1,0 +1,37 @@
+// What `plan`, `explain` and `policy suggest` say alike of a forecast.
+import type { DiagnosticView } from '../fleet/diagnostics.ts';
+import type { Row } from '../fleet/rows.ts';
+import type { Verdict } from '../fleet/verdicts.ts';
+import { CLAIM_NAMES } from '../model/claim-names.ts';
+import { formatSpan } from '../model/ports.ts';
+import { some } from '../util/text.ts';
+import { keyword, line, styled } from './terminal.ts';
+import { describeGrant } from './wording.ts';
+
+export function nameOfPool(pool: string | null | undefined): string {
+  return pool ?? '(no pool)';
+}
+
+export const ROW_HEADINGS = ['PORT', 'NAME', 'CLAIM', 'OWNER'];
+
+export function rowCells({ protocol, first, last, for: target, name, hostIP, kind, owner }: Row): string[] {
+  const numbers = first === null || last === null ? `auto:${target}` : formatSpan({ first, last });
+  return [`${numbers}/${protocol}${hostIP ? ` on ${hostIP}` : ''}`, name ?? '-', CLAIM_NAMES[kind].short, owner];
+}
+
+/** Who may connect, and which policies say so. */
+export function detailLines({ allowed, closedBy }: Verdict): string[] {
+  const lines = allowed.map(({ first, last, ...grant }) =>
+    first && last ? `${formatSpan({ first, last })}: ${describeGrant(grant)}` : describeGrant(grant),
+  );
+  if (closedBy) lines.push(`no entry of PortPolicy ${some(closedBy)} allows ${lines.length > 0 ? 'the rest' : 'it'}`);
+  return lines;
+}
+
+export function diagnosticLines({ severity, object, message, pools }: DiagnosticView): string[] {
+  const indent = ' '.repeat('warning: '.length);
+  const label = keyword(severity, `${severity}:`.padEnd(indent.length));
+  const lines = object ? [line(label, styled('bold', object)), line(indent, message)] : [line(label, message)];
+  if (pools.length > 1) lines.push(line(indent, `The same in: ${some(pools.slice(1).map(nameOfPool))}`));
+  return lines;
+}

@@ -1,0 +1,48 @@
+// `plan -o json`. docs/commands.md promises that these fields keep their names and meanings.
+import type { Change, FleetChange, Move } from '../../fleet/changes.ts';
+import type { DiagnosticView } from '../../fleet/diagnostics.ts';
+import { groupsFor, total } from '../../fleet/groups.ts';
+import type { Plan, Pool } from '../../fleet/plan.ts';
+import type { Row } from '../../fleet/rows.ts';
+import { hasDetails, type State } from '../../fleet/verdicts.ts';
+import { json } from '../terminal.ts';
+
+export function planAsJson({ rows, pools }: Plan, moves: readonly Move[], findings: readonly DiagnosticView[]): string {
+  return json({
+    format: 1,
+    pools: pools.map(({ name, nodes, tiers }) => ({ name, nodes, tiers: tiers.length > 0 ? tiers : undefined })),
+    ports: rows.map((row) => ({ ...row, answers: groupsFor(row, pools).map((group) => viewGroup(row, group)) })),
+    moves: moves.map((move) => ({ ...move, changes: move.changes.map(viewChange) })),
+    findings,
+  });
+}
+
+export function diffAsJson(changes: readonly FleetChange[], findings: readonly DiagnosticView[]): string {
+  const views = changes.map((change) => ({ ...viewChange(change), pools: change.pools, nodes: change.nodes }));
+  return json({ format: 1, changes: views, findings });
+}
+
+function viewGroup(row: Row, pools: readonly Pool[]): object {
+  const tally = total(row, pools);
+  const nodes: Partial<Record<State, number>> = {};
+  for (const { verdict, nodes: amount } of tally) nodes[verdict.state] = (nodes[verdict.state] ?? 0) + amount;
+  const [state, ...others] = Object.keys(nodes);
+  const detailed = tally.some(({ verdict }) => hasDetails(verdict) || verdict.allowed.some(({ first }) => first));
+  return {
+    state: others.length > 0 ? 'mixed' : state,
+    pools: pools.map(({ name }) => name),
+    nodes,
+    details: detailed ? tally.map(({ verdict, nodes }) => ({ ...verdict, nodes })) : undefined,
+  };
+}
+
+function viewChange({ row, before, after, effect }: Change): object {
+  const detailed = [before, after].some((verdict) => verdict && hasDetails(verdict));
+  return {
+    ...row,
+    before: before?.state ?? null,
+    after: after?.state ?? null,
+    effect: effect ?? null,
+    details: detailed ? { before: before ?? null, after: after ?? null } : undefined,
+  };
+}

@@ -1,0 +1,22 @@
+import { Command } from 'commander';
+import { apiFlags, policyFlags } from '../flags.ts';
+import { defineCommand, filenameFlag, inGroup, outputFlag, poolFlag } from '../options.ts';
+import type { SuggestOptions } from './suggest.ts';
+
+export function policyCommand(): Command {
+  const suggest = defineCommand('suggest', {
+    description: 'print PortPolicies that allow exactly what is exposed today, as a starting point',
+    options: [
+      filenameFlag(),
+      poolFlag(),
+      outputFlag('yaml', 'json'),
+      ...apiFlags(),
+      ...inGroup('Set these as on the agents:', policyFlags()),
+    ],
+    examples: {
+      'Start from today, and delete what should close': 'poolport policy suggest > policy.yaml',
+      'See what your edits would close': 'poolport plan -f policy.yaml --diff',
+    },
+  }).action(async (options: SuggestOptions) => (await import('./suggest.ts')).suggest(options));
+  return new Command('policy').description('work with PortPolicies').addCommand(suggest);
+}

@@ -1,0 +1,55 @@
+import { Document, isScalar, visit } from 'yaml';
+import { compareScenarios } from '../../fleet/changes.ts';
+import { checkModes } from '../../fleet/checks/objects.ts';
+import { mergeDiagnostics } from '../../fleet/diagnostics.ts';
+import { type InputOptions, load } from '../../fleet/load.ts';
+import { Scenario, type ScenarioOptions } from '../../fleet/scenario.ts';
+import { type SuggestedPolicy, suggestPolicies } from '../../fleet/suggest/policies.ts';
+import { Fatal } from '../../util/errors.ts';
+import { printable, some } from '../../util/text.ts';
+import { diagnosticLines, rowCells } from '../plan-wording.ts';
+import { json, paragraphs, print } from '../terminal.ts';
+
+export interface SuggestOptions extends InputOptions, ScenarioOptions {
+  readonly output: 'yaml' | 'json';
+}
+
+const HEADER = `# Allows what Services and pods expose today. Delete what should close, and add "from" to what should be limited.
+# Once applied, a new Service or pool stays closed until an entry allows it.
+# It also hides ports that Docker or other programs forward: run "poolport doctor" on such nodes first.
+`;
+
+export async function suggest(options: SuggestOptions): Promise<void> {
+  const inventory = await load(options);
+  const unread = inventory.incomplete.find((plural) => ['pods', 'portpolicies'].includes(plural));
+  if (unread) throw new Fatal(`you may not list ${unread}, so the policy could be wrong; ask for that right`);
+  if (inventory.nodes.size === 0)
+    throw new Fatal('the input has no Nodes; add the output of "kubectl get nodes -o yaml"', 2);
+
+  const before = new Scenario(inventory, options);
+  const policies = suggestPolicies(before);
+  for (const policy of policies) inventory.add('policies', policy);
+  // Patterns for pods' names, and policies that exist already, can make an exact policy impossible.
+  const changes = compareScenarios(before, new Scenario(inventory, options, before.rows));
+
+  const list = { apiVersion: 'v1', kind: 'List', items: policies };
+  print(options.output === 'json' ? json(list) : HEADER + policies.map(asYaml).join('---\n'));
+  process.stderr.write(
+    paragraphs(mergeDiagnostics([...inventory.diagnostics, ...checkModes(before)]).flatMap(diagnosticLines)),
+  );
+  if (changes.length === 0) return;
+  const ports = changes.map(({ row }) => `${rowCells(row)[0]} of ${row.owner}`);
+  console.error(printable(`poolport: this would change ${some(ports)}; see "poolport plan --diff -f" and edit it`));
+  process.exitCode = 1;
+}
+
+function asYaml(policy: SuggestedPolicy): string {
+  // kubectl reads YAML 1.1, where a pool named "no" needs quotes.
+  const document = new Document(policy, { schema: 'yaml-1.1', aliasDuplicateObjects: false });
+  visit(document, {
+    Seq(_, list) {
+      list.flow = list.items.every(isScalar);
+    },
+  });
+  return document.toString({ lineWidth: 120, flowCollectionPadding: false });
+}

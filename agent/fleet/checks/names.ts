@@ -1,0 +1,108 @@
+// Names of pools and labels that nothing in the cluster has. A typo there can open a port, and no agent can see it.
+import type { Diagnostic } from '../../model/diagnostics.ts';
+import { ANNOTATIONS, type ObjectRef } from '../../model/objects.ts';
+import { matchesPatterns, type Patterns, parsePatterns } from '../../model/patterns.ts';
+import type { Selector } from '../../policy/annotations/selector.ts';
+import { claimsOfService } from '../../policy/claims.ts';
+import { parsePolicy } from '../../policy/port-policy/parse.ts';
+import { cached } from '../../util/collections.ts';
+import { closest, didYouMean } from '../../util/spelling.ts';
+import { quote, some } from '../../util/text.ts';
+import { note, warning } from '../diagnostics.ts';
+import { knownPools, POOL_NAME, patternsIn } from '../nodes.ts';
+import type { Scenario } from '../scenario.ts';
+
+const MAX_PER_LIST = 10;
+
+export function* checkNames(scenario: Scenario): Generator<Diagnostic> {
+  const { inventory, forecast, options } = scenario;
+  const services = forecast.services.map(claimsOfService);
+  const pools = knownPools(inventory, options.poolLabel);
+  for (const { node, pool } of options.relabel ?? []) {
+    if (pool === undefined || pools.has(pool)) continue;
+    if (!services.some(({ listen }) => listen?.has(pool))) {
+      const fix = didYouMean(pool, pools, 'no listen rule names it either');
+      const object = { kind: 'Node', namespace: '', name: node, uid: '' };
+      yield warning('unknown_pool', object, `there is no pool ${quote(pool)} yet`, fix);
+    }
+    pools.add(pool);
+  }
+
+  const known = new KnownNames(scenario, pools);
+  for (const { service, listen, pools, selector, tiers = [] } of services) {
+    if (listen) yield* known.checkListen(service, [...listen.keys()]);
+    if (pools && pools !== 'malformed') yield* known.checkPatterns(service, ANNOTATIONS.pools, pools);
+    if (selector !== 'malformed') yield* known.checkSelector(service, ANNOTATIONS.nodeSelector, selector);
+    const ofTiers = tiers.flatMap((tier) => (tier.kind === 'pools' ? tier.pattern : []));
+    yield* known.checkPatterns(service, ANNOTATIONS.backends, parsePatterns(ofTiers));
+  }
+  for (const policy of forecast.policies) {
+    const { pools, selector } = parsePolicy(policy);
+    if (pools) yield* known.checkPatterns(policy, 'spec.pools', pools);
+    yield* known.checkSelector(policy, 'spec.nodeSelector', selector);
+  }
+}
+
+class KnownNames {
+  readonly #pools: ReadonlySet<string>;
+  readonly #lowerCasePools: ReadonlySet<string>;
+  /** The values of each label key. */
+  readonly #labels = new Map<string, Set<string>>();
+  readonly #hasNodes: boolean;
+
+  constructor({ inventory, nodes }: Scenario, pools: ReadonlySet<string>) {
+    this.#pools = pools;
+    this.#lowerCasePools = new Set([...pools].map((pool) => pool.toLowerCase()));
+    this.#hasNodes = inventory.nodes.size > 0;
+    for (const { labels } of nodes) {
+      for (const [key, value] of Object.entries(labels)) cached(this.#labels, key, () => new Set<string>()).add(value);
+    }
+  }
+
+  checkListen(object: ObjectRef, names: readonly string[]): Diagnostic[] {
+    // The agent itself points out a name that is malformed, or differs only by case.
+    const unknown = names.filter((name) => POOL_NAME.test(name) && !this.#lowerCasePools.has(name.toLowerCase()));
+    return this.#unknownPools(object, ANNOTATIONS.listen, unknown);
+  }
+
+  checkPatterns(object: ObjectRef, subject: string, patterns: Patterns): Diagnostic[] {
+    const unknown = patternsIn(patterns).filter((pattern) => {
+      if (!pattern.includes('*')) return !this.#pools.has(pattern);
+      const one = parsePatterns([pattern]);
+      return ![...this.#pools].some((pool) => matchesPatterns(one, pool));
+    });
+    return this.#unknownPools(object, subject, unknown);
+  }
+
+  *checkSelector(object: ObjectRef, subject: string, selector: Selector): Generator<Diagnostic> {
+    if (!this.#hasNodes && selector.length > 0) {
+      const cause = `${subject} is judged by pool labels alone, since the input has no Nodes`;
+      yield note('no_nodes', object, cause, 'add the output of "kubectl get nodes -o yaml"');
+      return;
+    }
+    for (const requirement of selector.slice(0, MAX_PER_LIST)) {
+      const { key } = requirement;
+      const values = this.#labels.get(key);
+      if (values === undefined) {
+        const fix = didYouMean(key, this.#labels.keys(), 'see "kubectl get nodes --show-labels"');
+        yield warning('unknown_label', object, `${subject}: no node has the label ${quote(key)}`, fix);
+      } else if (requirement.operator === 'notin') {
+        // Excluding a value that no node has yet is normal, so only a near miss counts.
+        const slip = requirement.values.find((value) => !values.has(value) && closest(value, values));
+        if (slip === undefined) continue;
+        const cause = `${subject}: no node has ${quote(`${key}=${slip}`)}, so it excludes none`;
+        yield warning('unknown_label', object, cause, didYouMean(slip, values, ''));
+      }
+    }
+  }
+
+  #unknownPools(object: ObjectRef, subject: string, names: readonly string[]): Diagnostic[] {
+    const pools = this.#pools;
+    if (!this.#hasNodes && pools.size === 0) return [];
+    return names.slice(0, MAX_PER_LIST).map((name) => {
+      const cause = `${subject}: ${name.includes('*') ? 'no pool matches' : 'there is no pool'} ${quote(name)}`;
+      const otherwise = pools.size > 0 ? `the pools are ${some([...pools].sort(), 5)}` : 'no node has the pool label';
+      return warning('unknown_pool', object, cause, didYouMean(name, pools, otherwise));
+    });
+  }
+}

@@ -1,0 +1,114 @@
+// Problems of single objects that no agent reports, since it never reads them or cannot see the whole cluster.
+import type { Diagnostic } from '../../model/diagnostics.ts';
+import { ANNOTATIONS, describeOwner, keyOf, type ObjectRef, type Service } from '../../model/objects.ts';
+import { MODE_LABEL } from '../../model/settings.ts';
+import { CLUSTER_IP_KEYS, claimsOfService, podClaims, unknownAnnotation } from '../../policy/claims.ts';
+import { groupBy } from '../../util/collections.ts';
+import { some } from '../../util/text.ts';
+import { hasTiers } from '../backends.ts';
+import { error, note, warning } from '../diagnostics.ts';
+import { nodePortsOf } from '../gateways.ts';
+import type { Inventory, Listed } from '../inventory.ts';
+import type { Scenario } from '../scenario.ts';
+
+const KEYS: readonly string[] = Object.values(ANNOTATIONS);
+const POD_KEYS: readonly string[] = [ANNOTATIONS.publish, ANNOTATIONS.published];
+const SERVICE_KEYS = KEYS.filter((key) => !POD_KEYS.includes(key));
+
+export function* checkModes({ nodes, forecast }: Scenario): Generator<Diagnostic> {
+  const shown = nodes.filter((node) => ['observe', 'off'].includes(node.labels[MODE_LABEL] ?? ''));
+  for (const alike of groupBy(shown, (node) => `${node.labels[MODE_LABEL]} ${forecast.poolOf(node)}`).values()) {
+    const cause = `${MODE_LABEL}=${alike[0].labels[MODE_LABEL]} is set, so closed ports still answer there, and nothing is forwarded`;
+    const subject = some(alike.map(({ name }) => name));
+    yield {
+      ...warning('not_enforcing', undefined, cause, 'remove the label to enforce'),
+      subject,
+      pool: forecast.poolOf(alike[0]) ?? null,
+    };
+  }
+}
+
+export function* checkServices({ services, slices, endpoints }: Inventory): Generator<Diagnostic> {
+  const holders = new Map<number, ObjectRef>();
+  const sliced = new Set([...slices.values()].map(({ service }) => service));
+  for (const listed of services.values()) {
+    const { ref, service, type, annotations } = listed;
+    yield* checkKeys(listed, POD_KEYS, "the pod's template");
+    // On a ClusterIP Service topologyKeys is OpenYurt's own, and works without poolport.
+    const working = [ANNOTATIONS.topologyKeys, ...(service ? CLUSTER_IP_KEYS : [])];
+    const idle = annotations.filter((key) => SERVICE_KEYS.includes(key) && !working.includes(key));
+    for (const key of service === undefined || service.type === 'ClusterIP' ? idle : []) {
+      const cause = `${key} does nothing on a Service of type ${type}`;
+      yield warning('no_node_ports', ref, cause, 'set the type to NodePort, or remove it');
+    }
+    if (service === undefined) continue;
+    yield* checkTraffic(service);
+    if (service.type !== 'ClusterIP' && endpoints.has(keyOf(ref)) && !sliced.has(keyOf(ref))) {
+      const cause =
+        'its backends are in a v1 Endpoints object, which an agent with --manifests ignores, so clients are refused';
+      const fix = `write an EndpointSlice (discovery.k8s.io/v1) with the label kubernetes.io/service-name: ${ref.name}`;
+      yield warning('legacy_endpoints', ref, cause, fix);
+    }
+    for (const port of nodePortsOf(service)) {
+      const holder = holders.get(port);
+      if (holder === undefined) holders.set(port, ref);
+      else {
+        const cause = `${describeOwner(holder)} holds NodePort ${port}, and the API server gives it to one Service only, whatever the pools`;
+        yield error('node_port_taken', ref, cause, `leave nodePort out and ask for the port with ${ANNOTATIONS.ports}`);
+      }
+    }
+  }
+}
+
+function* checkTraffic(service: Service): Generator<Diagnostic> {
+  if (
+    service.localTraffic &&
+    hasTiers(service) &&
+    claimsOfService(service).tiers?.some(({ kind }) => kind !== 'node')
+  ) {
+    const cause = `externalTrafficPolicy: Local keeps outside clients on each node's own backends, so the other tiers of ${ANNOTATIONS.backends} never serve them`;
+    yield warning('local_traffic', service, cause, 'set it to Cluster, or remove the annotation');
+  }
+  if (service.discarded)
+    yield note(
+      'discarded',
+      service,
+      "OpenYurt hides it from edge nodes' kube-proxy, so its open ports do not answer there",
+    );
+}
+
+export function* checkPods({ pods, workloads, nodes }: Inventory): Generator<Diagnostic> {
+  for (const workload of workloads.values()) {
+    yield* checkKeys(workload, SERVICE_KEYS, 'the Service');
+    yield* checkKeys(workload, POD_KEYS, 'spec.template.metadata.annotations');
+  }
+  for (const listed of pods.values()) {
+    const { ref, node, pod } = listed;
+    const { publish, problems } = podClaims(pod);
+    yield* checkKeys(listed, SERVICE_KEYS, 'the Service');
+    yield* problems;
+    if (pod.hostNetwork && pod.ports.length > 0) {
+      const ports = [...new Set(pod.ports.map(({ containerPort, protocol }) => `${containerPort}/${protocol}`))];
+      yield note('host_network', ref, `it has hostNetwork and declares ${some(ports, 8)}, which poolport cannot close`);
+    }
+    const hostPorts = pod.hostNetwork ? [] : pod.ports.filter(({ hostPort }) => hostPort);
+    for (const { hostPort } of publish.length > 0 ? hostPorts : []) {
+      const cause = `hostPort ${hostPort} is left on a published pod, so the scheduler still puts only one replica on a node`;
+      yield warning('leftover_host_port', ref, cause, 'remove the hostPort');
+    }
+    const wants = [
+      ...hostPorts.map(({ protocol, hostPort }) => `hostPort ${hostPort}/${protocol}`),
+      ...publish.map(({ protocol, containerPort }) => `a published port for ${containerPort}/${protocol}`),
+    ];
+    if (wants.length > 0 && !nodes.has(node ?? ''))
+      yield note('unplaced', ref, `claims ${some(wants)} on whichever node runs it, so the table leaves it out`);
+  }
+}
+
+function* checkKeys({ ref, annotations }: Listed, misplaced: readonly string[], home: string): Generator<Diagnostic> {
+  for (const key of annotations) {
+    if (misplaced.includes(key))
+      yield warning('misplaced_annotation', ref, `${key} does nothing here`, `move it to ${home}`);
+    else if (!KEYS.includes(key)) yield unknownAnnotation(ref, key);
+  }
+}

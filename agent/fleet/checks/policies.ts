@@ -1,0 +1,67 @@
+// Policies and entries that have no effect, and nodes that no policy covers.
+import type { Grant, Outcome } from '../../model/decisions.ts';
+import type { Diagnostic } from '../../model/diagnostics.ts';
+import { matchesPatterns } from '../../model/patterns.ts';
+import { type Entry, parsePolicy } from '../../policy/port-policy/parse.ts';
+import { count, some } from '../../util/text.ts';
+import { note, warning } from '../diagnostics.ts';
+import type { Inventory } from '../inventory.ts';
+import type { Scenario } from '../scenario.ts';
+
+/** The entries that allow some claim on some node. */
+export class UsedEntries {
+  readonly #seen = new WeakSet<readonly Grant[]>();
+  readonly #used = new Set<string>();
+
+  add({ decisions, external, refusals }: Outcome): void {
+    for (const claim of [...decisions, ...external, ...refusals.map(({ claim }) => claim)]) {
+      const grants = 'grants' in claim && Array.isArray(claim.grants) ? claim.grants : undefined;
+      if (grants === undefined || this.#seen.has(grants)) continue;
+      this.#seen.add(grants);
+      for (const { policy, entry } of grants) this.#used.add(`${policy} ${entry}`);
+    }
+  }
+
+  has({ grant }: Entry): boolean {
+    return this.#used.has(`${grant.policy} ${grant.entry}`);
+  }
+}
+
+export function* checkPolicies({ inventory, forecast, nodes }: Scenario, used: UsedEntries): Generator<Diagnostic> {
+  if (forecast.policies.length === 0) return;
+  const selections = nodes.map((node) => ({ node, policies: forecast.policiesOn(node) }));
+  const selecting = new Set(selections.flatMap(({ policies }) => policies));
+  const hasOwners = forecast.services.length + inventory.pods.size > 0;
+  for (const policy of forecast.policies) {
+    const { entries, problems } = parsePolicy(policy);
+    yield* problems;
+    if (!selecting.has(policy.name)) {
+      const fix = 'check spec.pools and spec.nodeSelector';
+      if (inventory.nodes.size > 0) yield warning('idle_policy', policy, 'it selects no node', fix);
+    } else if (hasOwners) {
+      for (const entry of entries.filter((entry) => !used.has(entry) && !namesUnplacedPod(entry, inventory))) {
+        const cause = `spec.allow[${entry.grant.entry}] matches nothing that Services and pods claim on the policy's nodes`;
+        const passes = entry.ports?.numbers.length && !entry.namespaces && !entry.names;
+        yield passes
+          ? note('idle_entry', policy, `${cause}, so it only lets through other programs' ports, such as Docker's`)
+          : warning('idle_entry', policy, cause, 'check its namespaces, names and ports, or remove it');
+      }
+    }
+  }
+
+  const unselected = selections.filter(({ node, policies }) => node.name !== '' && policies.length === 0);
+  if (unselected.length === 0) return;
+  const names = some(unselected.map(({ node }) => node.name));
+  const cause = `no PortPolicy selects ${count(unselected.length, 'node')}, so annotations alone decide there: ${names}`;
+  yield note('no_policy', undefined, cause);
+}
+
+/** Such a pod is in no outcome, though it will claim its ports somewhere. */
+function namesUnplacedPod({ namespaces, names }: Entry, { pods, nodes }: Inventory): boolean {
+  if (namespaces === undefined && names === undefined) return false;
+  return [...pods.values()].some(({ pod, ref, node }) => {
+    const name = ref.kind === 'Pod' ? pod.name : `${pod.name}-0`;
+    if (pod.hostNetwork || nodes.has(node ?? '')) return false;
+    return (!namespaces || matchesPatterns(namespaces, pod.namespace)) && (!names || matchesPatterns(names, name));
+  });
+}

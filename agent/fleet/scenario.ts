@@ -1,0 +1,95 @@
+// The cluster as it will be once the input is applied: with Gateways' Services, provisional NodePorts and moved nodes.
+import type { Claim, Outcome } from '../model/decisions.ts';
+import type { Diagnostic } from '../model/diagnostics.ts';
+import type { Node } from '../model/objects.ts';
+import { matchesPatterns, type Patterns, parsePatterns } from '../model/patterns.ts';
+import type { PolicySettings } from '../model/settings.ts';
+import { type Group, groupBy } from '../util/collections.ts';
+import { Fatal } from '../util/errors.ts';
+import { didYouMean } from '../util/spelling.ts';
+import { compareText, printable, quote, some } from '../util/text.ts';
+import { Forecast } from './forecast.ts';
+import { gatewayServices } from './gateways.ts';
+import type { Inventory } from './inventory.ts';
+import { imaginedNodes, knownPools, OTHER_POOLS, type Relabel, relabel } from './nodes.ts';
+import { withProvisionalPorts } from './provisional.ts';
+import { type Row, Rows } from './rows.ts';
+import type { Verdict } from './verdicts.ts';
+
+export interface ScenarioOptions extends PolicySettings {
+  readonly relabel?: readonly Relabel[];
+  /** These two narrow what is shown. Every object is still planned, since any may clash with another. */
+  readonly pool?: readonly string[];
+  readonly namespace?: string;
+}
+
+export class Scenario {
+  readonly inventory: Inventory;
+  readonly options: ScenarioOptions;
+  readonly forecast: Forecast;
+  readonly rows: Rows;
+  /** With one nameless node for each pool that has none. Sorted by pool. */
+  readonly nodes: readonly Node[];
+  /** Of the Gateways. */
+  readonly diagnostics: readonly Diagnostic[];
+  readonly #shownPools: Patterns | undefined;
+  readonly #provisional: ReadonlyMap<number, number>;
+
+  /** Scenarios that are to be compared share their `rows`. */
+  constructor(inventory: Inventory, options: ScenarioOptions, rows = new Rows(inventory)) {
+    const { poolLabel, protectedPorts, relabel: relabels = [] } = options;
+    const moved = new Map(relabels.map((move) => [move.node, relabel(inventory, move, poolLabel)]));
+    const real = [...inventory.nodes.values()].map((node) => moved.get(node.name) ?? node);
+    const { services: toCome, diagnostics } = gatewayServices(inventory);
+    const { services, provisional } = withProvisionalPorts([...inventory.serviceRecords(), ...toCome], protectedPorts);
+    this.inventory = inventory;
+    this.options = options;
+    this.forecast = new Forecast(inventory, options, { nodes: real, services });
+    this.rows = rows;
+    this.nodes = [...real, ...imaginedNodes(inventory, real, poolLabel)].sort(
+      (a, b) => comparePools(this.forecast.poolOf(a), this.forecast.poolOf(b)) || compareText(a.name, b.name),
+    );
+    this.diagnostics = diagnostics;
+    this.#provisional = provisional;
+    this.#shownPools = options.pool && parsePatterns(options.pool);
+    if (options.pool && !this.nodes.some((node) => this.showsPool(this.forecast.poolOf(node)))) {
+      const pools = knownPools(inventory, poolLabel);
+      const fix = didYouMean(`${options.pool}`, pools, `the pools are: ${some([...pools].sort(), 5) || 'none'}`);
+      throw new Fatal(`no pool matches ${quote(`${options.pool}`)}; ${printable(fix)}`, 2);
+    }
+  }
+
+  showsPool(pool: string | undefined): boolean {
+    return this.#shownPools === undefined || matchesPatterns(this.#shownPools, pool);
+  }
+
+  showsNamespace(namespace: string): boolean {
+    return this.options.namespace === undefined || this.options.namespace === namespace;
+  }
+
+  keyOf(node: Node): string {
+    return `${this.forecast.poolOf(node) ?? ''} ${this.forecast.traitsOf(node)}`;
+  }
+
+  /** Each group is in one pool and has one outcome. */
+  alikeNodes(nodes = this.nodes): Group<Node>[] {
+    return [...groupBy(nodes, (node) => this.keyOf(node)).values()];
+  }
+
+  rowOf(claim: Claim): Row {
+    return this.rows.rowOf(claim, this.#provisional);
+  }
+
+  verdictsIn(outcome: Outcome, wanted = ({ owner }: Claim) => this.showsNamespace(owner.namespace)): Map<Row, Verdict> {
+    return this.rows.verdictsIn(outcome, this.#provisional, wanted);
+  }
+
+  verdictsOn(node: Node): Map<Row, Verdict> {
+    return this.verdictsIn(this.forecast.desiredOn(node).outcome);
+  }
+}
+
+function comparePools(a: string | undefined, b: string | undefined): number {
+  const isLast = (pool: string | undefined): number => Number(pool === undefined || pool === OTHER_POOLS);
+  return isLast(a) - isLast(b) || compareText(a ?? '', b ?? '');
+}

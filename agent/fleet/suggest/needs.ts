@@ -1,0 +1,78 @@
+// What a policy must allow, so that one node goes on answering as it does today.
+import { type Claim, type Forwarded, type Grant, limitOf, type Open, type Pass } from '../../model/decisions.ts';
+import { keyOf, type Named, type Node, type Service } from '../../model/objects.ts';
+import { formatPorts, onePort } from '../../model/ports.ts';
+import { claimsOfService } from '../../policy/claims.ts';
+import { nodeContext } from '../../policy/node-context.ts';
+import { serviceOnNode } from '../../policy/service-on-node.ts';
+import { KUBERNETES_NODE_PORTS } from '../../policy/warnings.ts';
+import type { Scenario } from '../scenario.ts';
+
+/** One port of one owner, for some clients. Only ports that pass the guard unclaimed have no owner. */
+export interface Need extends Pick<Grant, 'from' | 'interfaces'> {
+  readonly owner?: Named;
+  /** As in an entry's `ports`. */
+  readonly port: string;
+}
+
+/** An entry cannot have an empty list. No outside client arrives on this link. */
+const NO_OUTSIDE_CLIENT: Grant = { interfaces: ['lo'] };
+
+export function* needsOn(node: Node, scenario: Scenario): Generator<Need> {
+  const { forecast, options } = scenario;
+  const { decisions, refusals, passes } = forecast.desiredOn(node).outcome;
+  const refused = new Set<Claim>(refusals.flatMap(({ claim }) => (claim.kind === 'requested' ? claim : [])));
+  const context = nodeContext(node, options, forecast.policies);
+  // Taken before they compete: a range stays whole, and each of two Services on one address keeps its port.
+  for (const service of forecast.services) {
+    const { allocated, asked, external, open, oversized } = serviceOnNode(claimsOfService(service), context);
+    const owner = { namespace: service.namespace, name: service.name };
+    const served = [...allocated, ...asked, ...external]
+      .filter((one) => one.state !== 'closed')
+      .filter((one) => !refused.has(one));
+    // A health-check port follows the others, so it needs an entry only when it is alone.
+    for (const decision of served.filter(({ kind }) => kind !== 'healthCheck' || served.length === 1))
+      yield* needsOf(decision, owner, portOf(decision, scenario));
+    const tooManyToList = open && !oversized && external.length === 0 && service.externalAddresses.length > 0;
+    if (tooManyToList)
+      for (const { protocol, port } of service.ports) yield { owner, port: formatPorts(onePort(protocol, port)) };
+  }
+  for (const decision of decisions) {
+    if (decision.state === 'closed' || decision.owner.kind !== 'Pod') continue;
+    const { namespace, name } = balancedBy(decision, scenario) ?? {
+      namespace: decision.owner.namespace,
+      name: scenario.inventory.pods.get(keyOf(decision.owner))?.pattern ?? decision.owner.name,
+    };
+    yield* needsOf(decision, { namespace, name }, portOf(decision, scenario));
+  }
+  for (const pass of passes) yield* needsOf(pass, undefined, formatPorts(pass));
+}
+
+function needsOf(served: Open | Forwarded | Pass, owner: Named | undefined, port: string): Need[] {
+  const grants = limitOf(served)?.filter(({ from }) => from?.length !== 0) ?? [{}];
+  return (grants.length > 0 ? grants : [NO_OUTSIDE_CLIENT]).map(({ from, interfaces }) => ({
+    owner,
+    from,
+    interfaces,
+    port,
+  }));
+}
+
+/** A number that is chosen later is allowed by the port's name, or else by the range that it comes from. */
+function portOf(claim: Claim, scenario: Scenario): string {
+  const { publishRange } = scenario.options;
+  if (scenario.rowOf(claim).first !== null) return formatPorts(claim);
+  const range = claim.kind === 'published' && publishRange !== 'off' ? publishRange : KUBERNETES_NODE_PORTS;
+  // A name that starts with a digit could be read as a number.
+  return claim.name && /^[a-z]/.test(claim.name) ? claim.name : formatPorts({ protocol: claim.protocol, ...range });
+}
+
+/** Policies judge a k3s ServiceLB pod's hostPort as its Service's port. */
+function balancedBy({ owner, kind, protocol, first }: Claim, { inventory }: Scenario): Service | undefined {
+  if (owner.kind !== 'Pod' || kind !== 'hostPort') return undefined;
+  const service = inventory.services.get(owner.serviceLbFor ?? '')?.service;
+  const trusted = service && ['kube-system', service.namespace].includes(owner.namespace);
+  return trusted && service.ports.some((port) => port.protocol === protocol && port.port === first)
+    ? service
+    : undefined;
+}
