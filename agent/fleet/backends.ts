@@ -19,7 +19,7 @@ export class PoolBackends {
     for (const node of alike) {
       const pending = [...forwarded].filter((service) => hasTiers(service) || !this.found.get(service));
       if (pending.length === 0) return;
-      const { backends } = node === first.records.node ? first : forecast.desiredOn(node, pending);
+      const { backends } = node === alike[0] ? first : forecast.desiredOn(node, pending);
       for (const service of pending) {
         const targets = [...(backends.get(keyOf(service))?.targets.values() ?? [])];
         const backed = targets.filter(({ outside }) => outside.length > 0);

@@ -14,7 +14,7 @@ import { listening } from '../policy/listening.ts';
 import { policiesSelecting } from '../policy/node-context.ts';
 import { Planner } from '../policy/planner.ts';
 import { EDGE_LABEL } from '../policy/service-on-node.ts';
-import { groupBy } from '../util/collections.ts';
+import { cached, groupBy } from '../util/collections.ts';
 import type { Inventory, ListedPod } from './inventory.ts';
 
 /** What to plan with, in place of the inventory's own objects. */
@@ -32,6 +32,7 @@ export class Forecast {
   readonly #externalAddresses: ReadonlySet<string>;
   readonly #podsByNode: Map<string | undefined, ListedPod[]>;
   readonly #slicesByService: Map<string, EndpointSlice[]>;
+  readonly #policiesByNode = new Map<Node, string[]>();
   readonly #pools: readonly PoolNodes[];
 
   constructor(inventory: Inventory, settings: PolicySettings, { nodes, services }: Overrides = {}) {
@@ -57,7 +58,9 @@ export class Forecast {
   }
 
   policiesOn(node: Node): string[] {
-    return policiesSelecting(node, this.policies, this.settings.poolLabel).map(({ name }) => name);
+    return cached(this.#policiesByNode, node, () =>
+      policiesSelecting(node, this.policies, this.settings.poolLabel).map(({ name }) => name),
+    );
   }
 
   /** Two nodes of a pool with the same traits reach the same outcome, so one is planned for both. */
@@ -78,7 +81,8 @@ export class Forecast {
       mode: 'enforce',
       rules: { closed: 'release', guardRange, nodeportAddresses: 'primary', protectedPorts, markBit: 0, labelBit: 0 },
       origin: { view: 'live', podsConfirmed: true, slicesConfirmed: true },
-      records: { node, services, pods, policies: this.policies, poolNodes, tierNodes: this.#pools },
+      // A copy, since policy/ caches megabytes of results for as long as a Node record lives.
+      records: { node: { ...node }, services, pods, policies: this.policies, poolNodes, tierNodes: this.#pools },
       host: {
         listeners: [],
         addresses: node.addresses,

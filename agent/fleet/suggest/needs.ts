@@ -20,9 +20,10 @@ const NO_OUTSIDE_CLIENT: Grant = { interfaces: ['lo'] };
 
 export function* needsOn(node: Node, scenario: Scenario): Generator<Need> {
   const { forecast, options } = scenario;
-  const { decisions, refusals, passes } = forecast.desiredOn(node).outcome;
+  const { outcome, records } = forecast.desiredOn(node);
+  const { decisions, refusals, passes } = outcome;
   const refused = new Set<Claim>(refusals.flatMap(({ claim }) => (claim.kind === 'requested' ? claim : [])));
-  const context = nodeContext(node, options, forecast.policies);
+  const context = nodeContext(records.node, options, forecast.policies);
   // Taken before they compete: a range stays whole, and each of two Services on one address keeps its port.
   for (const service of forecast.services) {
     const { allocated, asked, external, open, oversized } = serviceOnNode(claimsOfService(service), context);
