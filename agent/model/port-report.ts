@@ -60,6 +60,8 @@ export interface Counts extends BackendCounts {
   readonly closed: number;
   readonly problems: number;
   readonly refusals: number;
+  /** Services that the node cannot forward yet, because it has not read their endpoints. */
+  readonly awaitingEndpoints: number;
 }
 
 /** A short list is stored as it is, for people who read it with kubectl. A long one is packed. */

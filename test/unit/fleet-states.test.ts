@@ -109,6 +109,7 @@ test.each([
   ['observes', { agent: { mode: 'observe' } }, 'not_enforcing'],
   ['is off', { agent: { mode: 'off' } }, 'not_enforcing'],
   ['cannot sync', { edit: (report) => Object.assign(report, { syncsFail: true }) }, 'not_enforcing'],
+  ['has yet to read some endpoints', { agent: { unreadSlices: new Set(['default/web']) } }, 'behind'],
   ['has rebooted', { kubelet: { bootID: 'boot-2' } }, 'stale'],
   ['has lost its kubelet', { kubelet: { silentSince: Date.now() + 3_600_000 } }, 'stale'],
   ['was registered again', { kubelet: { uid: 'new' } }, 'stale'],

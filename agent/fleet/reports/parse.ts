@@ -42,7 +42,10 @@ const ReportSchema = v.object({
       versions: v.object(v.entriesFromList(['services', 'policies', 'node'], v.string())),
     }),
     counts: v.object(
-      v.entriesFromList(['exposed', 'closed', 'problems', 'refusals', 'fallenBack', 'noBackend'], v.number()),
+      v.entriesFromList(
+        ['exposed', 'closed', 'problems', 'refusals', 'awaitingEndpoints', 'fallenBack', 'noBackend'],
+        v.number(),
+      ),
     ),
     exposed: ExposedSchema,
   }),

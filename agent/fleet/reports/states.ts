@@ -4,7 +4,7 @@ import { matchesPatterns, type Patterns } from '../../model/patterns.ts';
 import { type Exposed, STALE_AFTER_MS } from '../../model/port-report.ts';
 import type { Mode } from '../../model/settings.ts';
 import { claimsOf } from '../../policy/claims.ts';
-import { compareText, quote } from '../../util/text.ts';
+import { compareText, count, quote } from '../../util/text.ts';
 import { Evidence } from './evidence.ts';
 import { Expected } from './expected.ts';
 import { exposedIn, type Report } from './parse.ts';
@@ -88,7 +88,9 @@ export class Judge {
     if (report.version !== agentVersion) return ['behind', `its agent's version is ${word(report.version)}`];
     const change =
       mode === 'enforce' ? evidence.unconfirmed(node, report, service) : evidence.unconfirmedOfNode(node, report);
-    return change === undefined ? ['current'] : ['behind', `it has not confirmed a change to ${change}`];
+    if (change !== undefined) return ['behind', `it has not confirmed a change to ${change}`];
+    const awaiting = mode === 'enforce' ? report.counts.awaitingEndpoints : 0;
+    return awaiting > 0 ? ['behind', `it has not read the endpoints of ${count(awaiting, 'Service')}`] : ['current'];
   }
 }
 

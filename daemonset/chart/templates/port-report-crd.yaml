@@ -55,6 +55,7 @@ spec:
                     closed: {type: integer, description: Claimed ports that are closed.}
                     problems: {type: integer, description: Problems in annotations and policies.}
                     refusals: {type: integer, description: Claims that did not get their port.}
+                    awaitingEndpoints: {type: integer, description: Forwarded Services whose endpoints are not read yet.}
                     fallenBack: {type: integer, description: Services that use a later tier than their first.}
                     noBackend: {type: integer, description: Forwarded Services that have no backend.}
                 exposed:
