@@ -2,8 +2,8 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { eventsOn, expectWarning, requestsOf } from '../../support/api-records.ts';
-import { GATEWAY, LISTEN, pathOf } from '../../support/index.ts';
-import { expectAnswers, PORTS } from '../../support/traffic.ts';
+import { GATEWAY, LISTEN, pathOf, portPolicy, service } from '../../support/index.ts';
+import { expectAnswers, PORTS, times } from '../../support/traffic.ts';
 import { bar1, client, cluster, expose, foo1, foo2, kiosk, shop } from './setting.ts';
 
 const messagesOn = async (object) => (await eventsOn(cluster, object)).map(({ message }) => message).sort();
@@ -73,6 +73,36 @@ describe('Events', () => {
 
     await cluster.annotate(object, { [PORTS]: 'oops=1' });
     await expectWarning(cluster, object, 'InvalidAnnotation', 'oops');
+  });
+
+  test('a thousand clashes of one Service are summed up in a few Events', async () => {
+    const ports = times(1000, (index) => ({ name: `p${index}`, port: 1000 + index }));
+    const asking = (name) =>
+      service(name, {
+        type: 'LoadBalancer',
+        ports,
+        annotations: { [LISTEN]: 'bar', [PORTS]: ports.map(({ name, port }) => `${name}=${port}`).join() },
+        spec: { allocateLoadBalancerNodePorts: false },
+      });
+    const [first, second] = [asking('first'), asking('second')];
+    await cluster.apply(first, second);
+    await expectWarning(cluster, second, 'PortClash', 'more');
+    expect((await eventsOn(cluster, second)).length).toBeLessThan(10);
+  });
+
+  test('characters that steer a terminal or reorder text are escaped', async () => {
+    const object = await expose(shop, 30307);
+    await cluster.api.patch(object, { metadata: { annotations: { [PORTS]: 'a\u009b\u202e\u2028b=1' } } });
+    await expectWarning(cluster, object, 'InvalidAnnotation', '\\u009b\\u202e');
+    expect((await messagesOn(object)).join()).not.toMatch(/[\u009b\u202e\u2028]/);
+  });
+
+  test('a PortPolicy, which has no namespace, gets its Event where kubectl looks for it', async () => {
+    await cluster.apply(portPolicy('plants', { pools: ['bar'], allow: [{}, { ports: ['200-100'] }] }));
+    const involvedObject = { apiVersion: 'poolport.dev/v1alpha1', kind: 'PortPolicy', name: 'plants' };
+    await expect
+      .poll(() => cluster.api.list('/api/v1/namespaces/default/events?fieldSelector=involvedObject.kind=PortPolicy'))
+      .toMatchObject([{ involvedObject, reason: 'InvalidPolicy', message: expect.stringContaining('allow[1]') }]);
   });
 
   test('a write that hangs delays no sync, and is tried again', async () => {
