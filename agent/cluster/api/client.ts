@@ -18,7 +18,7 @@ const PATCH_TYPES = { merge: 'application/merge-patch+json', apply: 'application
 
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
-export interface Call {
+export interface Call extends Pick<Request, 'signal' | 'heartbeat'> {
   readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly query?: Query;
   /** Sent as JSON. */
@@ -26,7 +26,6 @@ export interface Call {
   /** How a PATCH is meant. `merge` unless given. */
   readonly patch?: keyof typeof PATCH_TYPES;
   readonly accept?: string;
-  readonly signal?: AbortSignal;
 }
 
 export interface Page<T> {
@@ -132,29 +131,26 @@ export class ApiClient {
     }
   }
 
-  /** Asks for the smallest answer that the first hop will give. `transport.heardAt` shows whether it came. */
-  async ping(signal: AbortSignal): Promise<void> {
-    if (this.transport.ping()) return;
-    // A token would be most of the bytes, and a refusal is as good an answer as any.
+  /** Asks for the smallest answer that the first hop will give. */
+  ping(signal: AbortSignal): Promise<void> {
+    return this.transport.ping() ?? this.#askIfAlive(signal);
+  }
+
+  /** A token would be most of the bytes, and a refusal is as good an answer as any. */
+  async #askIfAlive(signal: AbortSignal): Promise<void> {
     const { tls } = await this.#credentials();
-    const { body } = await this.transport.send({
-      method: 'GET',
-      path: this.#pathOf('/livez'),
-      headers: {},
-      tls,
-      signal,
-    });
-    body.resume();
+    const request = { method: 'GET', path: this.#pathOf('/livez'), headers: {}, tls, signal, heartbeat: true };
+    await text(this.chunksOf((await this.transport.send(request)).body));
   }
 
   async #open(path: string, call: Call, gzip: boolean): Promise<Readable> {
-    const { method = 'GET', query, body, patch = 'merge', accept = 'application/json', signal } = call;
+    const { method = 'GET', query, body, patch = 'merge', accept = 'application/json', signal, heartbeat } = call;
     const { headers, tls } = await this.#credentials();
     Object.assign(headers, { accept, 'user-agent': `poolport/${VERSION}` });
     if (gzip) headers['accept-encoding'] = 'gzip';
     if (body !== undefined) headers['content-type'] = method === 'PATCH' ? PATCH_TYPES[patch] : 'application/json';
     const json = body === undefined ? undefined : JSON.stringify(body);
-    const request = { method, path: this.#pathOf(path, query), headers, body: json, tls, signal };
+    const request = { method, path: this.#pathOf(path, query), headers, body: json, tls, signal, heartbeat };
     const { status, headers: answer, body: raw } = await this.transport.send(request);
 
     const date = Date.parse(answer.date ?? '');

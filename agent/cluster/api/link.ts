@@ -96,7 +96,7 @@ export class Link {
 
   async #step(signal: AbortSignal): Promise<void> {
     const { clock, transport, answeredAt, server } = this.client;
-    const pingAt = transport.heardAt + this.#options.timeoutMs;
+    const pingAt = transport.provenAt + this.#options.timeoutMs;
     const checkAt = answeredAt + this.checkIntervalMs;
     if (!this.trusted || clock.now() >= checkAt) return this.#check(signal);
     if (clock.now() < pingAt) return this.#wakeup.wait(signal, Math.min(pingAt, checkAt) - clock.now());
@@ -104,26 +104,36 @@ export class Link {
     await this.#expectAnswer(server.startsWith('http:') ? this.#check(signal) : this.client.ping(signal), signal);
   }
 
+  /** An answer can queue behind a long list, so anything else that arrives buys it more time. */
   async #expectAnswer(asking: Promise<void>, signal: AbortSignal): Promise<void> {
     const { clock, transport } = this.client;
-    const before = transport.heardAt;
+    const settled = new Wakeup(clock);
+    let waiting = true;
+    const answer = asking.finally(() => {
+      waiting = false;
+      settled.notify();
+    });
     const deadline = async (): Promise<void> => {
-      await sleep(GRACE_MS, signal, clock);
-      // After a pause of this process, the answer may be waiting to be read.
-      await nextTurn();
-      if (transport.heardAt > before || signal.aborted) return;
+      let heardAt: number;
+      do {
+        heardAt = transport.heardAt;
+        await settled.wait(signal, GRACE_MS);
+        // After a pause of this process, the answer may be waiting to be read.
+        await nextTurn();
+        if (!waiting || signal.aborted) return;
+      } while (transport.heardAt > heardAt);
       const silence = new Silence();
       transport.reset(silence);
       throw silence;
     };
-    await Promise.all([asking, deadline()]);
+    await Promise.race([answer, deadline()]);
   }
 
   async #check(signal: AbortSignal): Promise<void> {
     const { path, query } = this.#options.check;
     const [doubts, highest] = [this.#doubts, this.versions.highest];
     const { resourceVersion } = await this.client
-      .list(path, { query, accept: metadataOnly('list'), signal }, () => {})
+      .list(path, { query, accept: metadataOnly('list'), signal, heartbeat: true }, () => {})
       .catch((error) => {
         // The server is there. Each watch finds out about its own rights.
         if (hasStatus(error, 403)) return { resourceVersion: undefined };

@@ -3,11 +3,11 @@ import type { Node } from '../../model/objects.ts';
 import type { Needs, Resource } from '../../model/resources.ts';
 import { KINDS, type KindName, type ObjectOf, pathOf, type RecordOf, type StoredKind } from '../kinds.ts';
 import type { Source, SourceContext } from '../source.ts';
-import type { ApiClient, Query } from './client.ts';
+import { type ApiClient, hasStatus } from './client.ts';
 import { Link } from './link.ts';
 import { PoolWatch } from './pool-watch.ts';
 import { SliceWatches } from './slice-watches.ts';
-import { Watches } from './watches.ts';
+import { type Subject, Watches } from './watches.ts';
 
 export interface ApiSourceOptions {
   /** Those that are watched from the start. `need` can add pods. */
@@ -69,7 +69,7 @@ export class ApiSource implements Source {
   async run(signal: AbortSignal): Promise<void> {
     this.#watchOwnNode();
     this.#watchKind('services');
-    if (this.#kinds.includes('policies')) this.#watchKind('policies');
+    if (this.#kinds.includes('policies')) this.#watchPolicies();
     if (this.#kinds.includes('pods')) this.#needPods(true);
     await this.#link.run(signal);
     this.#watches.close();
@@ -83,15 +83,14 @@ export class ApiSource implements Source {
   }
 
   #needPods(needed: boolean): void {
-    const { store, nodeName } = this.#context;
     const [watch] = this.#watches.of('pods');
     if (needed) {
-      if (watch === undefined) this.#watchKind('pods', { fieldSelector: `spec.nodeName=${nodeName}` });
+      if (watch === undefined) this.#watchPods();
       return;
     }
     if (watch !== undefined) this.#watches.stop(watch);
     // Nothing would ever remove them, those from the snapshot included.
-    store.pods.replace(new Map());
+    this.#context.store.pods.replace(new Map());
   }
 
   /** Rights that have just arrived may include this one, and a view without the policies would open ports. */
@@ -99,23 +98,45 @@ export class ApiSource implements Source {
     const [watch] = this.#watches.of('policies');
     if (watch?.read !== 'absent' || watch.failure !== undefined) return;
     this.#watches.stop(watch);
-    this.#watchKind('policies');
+    this.#watchPolicies();
   }
 
-  #watchKind<Name extends StoredKind>(name: Name, query?: Query): void {
+  #watchPolicies(): void {
+    const absence = (error: unknown): string | undefined => {
+      // Once one has been seen, in the snapshot too, only a list or a watch can remove it.
+      if (!hasStatus(error, 403, 404) || this.#context.store.policies.list.length > 0) return undefined;
+      const cause = error.status === 403 ? 'the agent may not list portpolicies' : 'there is no CRD for portpolicies';
+      return `${cause}, so none apply; the agent will notice when that changes`;
+    };
+    this.#watchKind('policies', { absence });
+  }
+
+  #watchPods(): void {
+    const { store, nodeName } = this.#context;
+    // When only a policy needs them, going without fails closed.
+    const absence = (error: unknown): string | undefined => {
+      if (!hasStatus(error, 403) || this.#kinds.includes('pods')) return undefined;
+      store.pods.replace(new Map());
+      return 'the agent may not list pods, so no policy can allow a hostPort; set readPods=true in the chart';
+    };
+    this.#watchKind('pods', { query: () => ({ fieldSelector: `spec.nodeName=${nodeName}` }), absence });
+  }
+
+  #watchKind<Name extends StoredKind>(
+    name: Name,
+    more: Pick<Subject<unknown, unknown>, 'query' | 'absence'> = {},
+  ): void {
     const { store, nodeName } = this.#context;
     const [kind, collection] = [KINDS[name], store.collection(name)];
     this.#watches.start<ObjectOf<Name>, RecordOf<Name>>({
       kind,
-      query: () => query,
       slim: (object) => kind.slim(object, nodeName),
       replace: (items, version) => {
         collection.replace(items);
         store.noteProgress(kind.resource, version, 'list');
       },
       set: (key, item, version) => collection.set(key, item) && store.noteProgress(kind.resource, version, 'event'),
-      // Once one has been seen, in the snapshot too, only a list or a watch can remove it.
-      mayBeAbsent: () => kind.optional === true && collection.list.length === 0,
+      ...more,
     });
   }
 

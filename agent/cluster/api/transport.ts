@@ -11,7 +11,7 @@ import { dial, endpointOf } from './proxy.ts';
 /** Counts silence, not total time, so a long list over a slow link still arrives. */
 export const SILENCE_MS = 15_000;
 /** An HTTP/1.1 watch has a connection to itself, and a NAT forgets connections that are quiet for long. */
-const KEEP_ALIVE_MS = 120_000;
+const KEEP_ALIVE_MS = 60_000;
 /** HTTP/2's default of 64 KiB would hold a list to that much per round trip. */
 const WINDOW = 1 << 20;
 
@@ -26,6 +26,8 @@ export interface Request {
   /** Used if the request needs a new connection. */
   readonly tls: TlsOptions;
   readonly signal?: AbortSignal;
+  /** Over HTTP/1.1 these share one connection, as old as the watches'. A new one would say nothing about those. */
+  readonly heartbeat?: boolean;
 }
 
 export interface Response {
@@ -43,7 +45,35 @@ export class GoneAway extends Error {
   override readonly message = 'the server is closing the connection';
 }
 
-type Connection = http2.ClientHttp2Session | http.Agent;
+class Http1Pools {
+  readonly requests: http.Agent;
+  readonly heartbeats: http.Agent;
+
+  /** The sockets bring their own TLS. */
+  constructor(first: Duplex, dialAnother: () => Promise<Duplex>) {
+    const unused = [first];
+    const pool = (): http.Agent => {
+      const agent = new http.Agent({ keepAlive: true, keepAliveMsecs: KEEP_ALIVE_MS, maxFreeSockets: 1 });
+      agent.createConnection = (_options, done) => {
+        Promise.resolve(unused.pop() ?? dialAnother()).then(
+          (socket) => done?.(null, socket instanceof Socket ? socket.setKeepAlive(true, KEEP_ALIVE_MS) : socket),
+          (error) => done?.(error, first),
+        );
+        return undefined;
+      };
+      return agent;
+    };
+    this.requests = pool();
+    this.heartbeats = pool();
+  }
+
+  destroy(): void {
+    this.requests.destroy();
+    this.heartbeats.destroy();
+  }
+}
+
+type Connection = http2.ClientHttp2Session | Http1Pools;
 
 export class Transport {
   /** When anything last arrived. */
@@ -57,6 +87,7 @@ export class Transport {
   #connecting: Promise<Connection> | undefined;
   #connection: Connection | undefined;
   #tls: TlsOptions = {};
+  #heartbeatAt = 0;
 
   constructor(server: URL, proxy: URL | undefined, clock: Clock) {
     this.#server = server;
@@ -66,7 +97,12 @@ export class Transport {
   }
 
   get #session(): http2.ClientHttp2Session | undefined {
-    return this.#connection instanceof http.Agent ? undefined : this.#connection;
+    return this.#connection instanceof Http1Pools ? undefined : this.#connection;
+  }
+
+  /** When the watches' connections were last known to work. */
+  get provenAt(): number {
+    return this.#session ? this.heardAt : this.#heartbeatAt;
   }
 
   send(request: Request): Promise<Response> {
@@ -87,12 +123,13 @@ export class Transport {
       };
       const abort = (): void => fail(signal?.reason);
       const cancelTimer = this.#clock.after(SILENCE_MS, () => {
-        if (this.#clock.now() - this.heardAt >= SILENCE_MS) this.reset(new Silence());
+        if (request.heartbeat || this.#clock.now() - this.heardAt >= SILENCE_MS) this.reset(new Silence());
         else fail(new Silence());
       });
       const answered = (response: Response): void => {
         cancelTimer();
         this.heardAt = this.#clock.now();
+        if (request.heartbeat) this.#heartbeatAt = this.heardAt;
         stream = response.body.on('error', finish).on('close', finish);
         resolve(response);
       };
@@ -108,12 +145,16 @@ export class Transport {
     });
   }
 
-  /** Sends a PING, whose answer moves `heardAt`. Returns false when there is no HTTP/2 connection to send it on. */
-  ping(): boolean {
-    this.#session?.ping((error) => {
-      if (error === null) this.heardAt = this.#clock.now();
+  /** Missing when there is no HTTP/2 connection to send a PING on. Resolves on its answer, or when that closes. */
+  ping(): Promise<void> | undefined {
+    const session = this.#session;
+    if (session === undefined) return undefined;
+    return new Promise((resolve) => {
+      session.ping((error) => {
+        if (error === null) this.heardAt = this.#clock.now();
+        resolve();
+      });
     });
-    return this.#session !== undefined;
   }
 
   /** Ends every connection, and every request with this error. */
@@ -130,9 +171,9 @@ export class Transport {
     answered: (response: Response) => void,
   ): http.ClientRequest | Duplex {
     const { method, path, headers } = request;
-    if (connection instanceof http.Agent) {
-      // The agent's sockets bring their own TLS.
-      const options = { agent: connection, method, path, headers: { ...headers, host: this.#server.host } };
+    if (connection instanceof Http1Pools) {
+      const agent = request.heartbeat ? connection.heartbeats : connection.requests;
+      const options = { agent, method, path, headers: { ...headers, host: this.#server.host } };
       return http
         .request(options, (body) => answered({ status: body.statusCode ?? 0, headers: body.headers, body }))
         .end(request.body);
@@ -159,7 +200,7 @@ export class Transport {
     if (this.#connecting !== undefined) return this.#connecting;
     const connecting: Promise<Connection> = this.#dial(['h2', 'http/1.1']).then((socket) => {
       const speaksHttp2 = socket instanceof tls.TLSSocket && socket.alpnProtocol === 'h2';
-      this.#connection = speaksHttp2 ? this.#sessionOn(socket) : this.#agentWith(socket);
+      this.#connection = speaksHttp2 ? this.#sessionOn(socket) : new Http1Pools(socket, () => this.#dial(['http/1.1']));
       return this.#connection;
     });
     connecting.catch(() => this.#connecting === connecting && this.#forget());
@@ -180,19 +221,6 @@ export class Transport {
       session.once('close', cancel);
     });
     return session;
-  }
-
-  #agentWith(first: Duplex): http.Agent {
-    const agent = new http.Agent({ keepAlive: true, keepAliveMsecs: KEEP_ALIVE_MS, maxFreeSockets: 2 });
-    const unused = [first];
-    agent.createConnection = (_options, done) => {
-      const adopt = (socket: Duplex): void => {
-        done?.(null, socket instanceof Socket ? socket.setKeepAlive(true, KEEP_ALIVE_MS) : socket);
-      };
-      Promise.resolve(unused.pop() ?? this.#dial(['http/1.1'])).then(adopt, (error) => done?.(error, first));
-      return undefined;
-    };
-    return agent;
   }
 
   async #dial(ALPNProtocols: string[]): Promise<Duplex> {

@@ -2,8 +2,7 @@
 import type { Resource } from '../../model/resources.ts';
 import { messageOf } from '../../util/errors.ts';
 import { LogOnce } from '../../util/log-once.ts';
-import type { Kind } from '../kinds.ts';
-import { pathOf } from '../kinds.ts';
+import { type Kind, pathOf } from '../kinds.ts';
 import type { SourceContext } from '../source.ts';
 import { hasStatus } from './client.ts';
 import type { Link } from './link.ts';
@@ -16,8 +15,8 @@ export interface Subject<T, Slim> extends Pick<Reflection<T, Slim>, 'metadataOnl
   readonly resource?: Resource;
   readonly namespace?: string;
   query?(): Reflection<T, Slim>['query'];
-  /** Whether a 403 or 404 now means that there are no such objects. */
-  mayBeAbsent?(): boolean;
+  /** If this error means that the agent should go on without such objects, the line that says so. */
+  absence?(error: unknown): string | undefined;
   /** Called after each list and each failure. */
   settled?(): void;
 }
@@ -58,7 +57,6 @@ export class Watches {
     const { store, monitor } = this.#context;
     const { kind, resource = kind.resource } = subject;
     const watch: Watch = { resource, stop: new AbortController(), read: 'not_yet' };
-    const isAbsence = (error: unknown): boolean => hasStatus(error, 403, 404) && subject.mayBeAbsent?.() === true;
     const reflection: Reflection<T, Slim> = {
       ...subject,
       kind: kind.name,
@@ -76,11 +74,12 @@ export class Watches {
       },
       healthy: () => this.#healthy(watch),
       failed: (error) => {
-        if (isAbsence(error)) this.#absent(watch, kind, error);
+        const absence = subject.absence?.(error);
+        if (absence !== undefined) this.#absent(watch, absence);
         else this.#failed(watch, kind, error);
         subject.settled?.();
       },
-      pauseAfter: (error) => (isAbsence(error) ? this.#pauseWhileAbsent(resource) : undefined),
+      pauseAfter: (error) => (subject.absence?.(error) ? this.#pauseWhileAbsent(resource) : undefined),
     };
     this.#all.add(watch);
     if (!this.#closed) void new Reflector(this.#link.client, reflection, this.#link).run(watch.stop.signal);
@@ -123,9 +122,8 @@ export class Watches {
     watch.failure = failure;
   }
 
-  #absent(watch: Watch, { plural }: Kind, error: unknown): void {
-    const cause = hasStatus(error, 403) ? `the agent may not list ${plural}` : `the cluster has no CRD for ${plural}`;
-    this.#absences.set(`${cause}, so none apply; the agent will notice when that changes`, watch.resource);
+  #absent(watch: Watch, message: string): void {
+    this.#absences.set(message, watch.resource);
     if (watch.read !== 'absent') this.#context.store.notify();
     watch.read = 'absent';
     this.#healthy(watch);

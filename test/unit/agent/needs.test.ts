@@ -84,6 +84,14 @@ test("the snapshot's pods go when pods are not watched, and a policy can make th
   await soon(() => source.hasRead('pods')).toBe(true);
 });
 
+test('without the right to pods that only a policy needs, the view is whole and has no pods', async () => {
+  const snapshot = { pods: [podRecord('saved')] };
+  const { need, names, source, story } = await watchAgainst([status(403)], { plural: 'pods', snapshot });
+  need({ pods: true });
+  await story();
+  expect([source.complete, source.failing, names('pods')]).toEqual([true, false, []]);
+});
+
 describe('EndpointSlices', () => {
   const plural = 'endpointslices';
   const slice = (service, namespace = 'shop', name = service) => ({
