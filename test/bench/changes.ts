@@ -48,7 +48,17 @@ async function changesWithKubeProxy(fleet, record, samples) {
   const kubeProxy = await fleet.startKubeProxy();
   record('endpoint change', SUBJECTS.kubeProxy, 'ms', ...(await endpointChanges(fleet, samples)));
   await steadyMemory(record, SUBJECTS.kubeProxy, kubeProxy);
+  await closeAndOpen(fleet, record, samples);
+}
 
+/** Only the closings and openings of `changes`. */
+export async function closings(fleet, record, { samples }) {
+  await fleet.startKubeProxy();
+  await closeAndOpen(fleet, record, samples);
+}
+
+async function closeAndOpen(fleet, record, samples) {
+  const removeSite = await fleet.addSite();
   const beside = await fleet.startAgent();
   const [closing, opening] = [[], []];
   while (closing.length < samples) {
@@ -59,6 +69,7 @@ async function changesWithKubeProxy(fleet, record, samples) {
   record('opening a port', SUBJECTS.beside, 'ms', ...opening);
   await steadyMemory(record, SUBJECTS.beside, beside);
   await fleet.reset();
+  await removeSite();
 }
 
 export async function start(fleet, record, { kubeProxy }) {

@@ -1,7 +1,7 @@
-import { readdirSync, rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ANNOTATIONS } from '../../agent/model/objects.ts';
-import { endpointSlices, Sandbox, service } from '../support/index.ts';
+import { AGENT_NAMESPACE, endpointSlices, portPolicy, Sandbox, SCRATCH_DIR, service } from '../support/index.ts';
 import { progress } from './results.ts';
 
 /** Wider than the default, which holds 2,768 ports. */
@@ -13,12 +13,24 @@ const BACKENDS = 5;
 /** kube-proxy needs over a minute to start with 10,000 Services. */
 export const PATIENCE_MS = 900_000;
 export const MARKER_PORT = 20000;
+export const POOL_LOCAL_PORT = 20099;
+const AUDIT_LOG = join(SCRATCH_DIR, 'audit.log');
 
 export const SUBJECTS = {
   kubeProxy: 'kube-proxy',
   serveAll: 'poolport --serve all',
   beside: 'poolport beside kube-proxy',
+  http1: 'poolport over HTTP/1.1',
 };
+
+/** Makes the API server log the agents' requests. */
+function auditFlags() {
+  const path = join(SCRATCH_DIR, 'audit-policy.json');
+  const rules = [{ level: 'Metadata', userGroups: [`system:serviceaccounts:${AGENT_NAMESPACE}`] }];
+  const omitStages = ['ResponseStarted', 'ResponseComplete'];
+  writeFileSync(path, JSON.stringify({ apiVersion: 'audit.k8s.io/v1', kind: 'Policy', omitStages, rules }));
+  return [`--audit-policy-file=${path}`, `--audit-log-path=${AUDIT_LOG}`];
+}
 
 export function nodePortService(name, nodePort, options = {}) {
   const spec = { ipFamilyPolicy: 'SingleStack', ipFamilies: ['IPv4'] };
@@ -30,11 +42,16 @@ export class Fleet {
   ports = [];
   /** The Service whose changes are timed. It has one backend, so the first packet after a change shows it. */
   marker = nodePortService('marker', MARKER_PORT);
+  poolLocal = nodePortService('pool-local', POOL_LOCAL_PORT, {
+    annotations: { [ANNOTATIONS.topologyKeys]: 'openyurt.io/nodepool' },
+  });
   #kubeProxies = [];
 
   static async start() {
     const fleet = new Fleet();
-    fleet.sandbox = await Sandbox.withControlPlane({ apiServerFlags: [`--service-node-port-range=${NODE_PORTS}`] });
+    fleet.sandbox = await Sandbox.withControlPlane({
+      apiServerFlags: [`--service-node-port-range=${NODE_PORTS}`, ...auditFlags()],
+    });
     const node = await fleet.sandbox.addNode('edge', { pool: 'foo' });
     const [backend, blue, green] = [
       await node.addPod('backend'),
@@ -54,6 +71,27 @@ export class Fleet {
       'POST',
       '/apis/discovery.k8s.io/v1/namespaces/default/endpointslices',
       endpointSlices(owner, pods)[0],
+    );
+  }
+
+  /** What a real site adds to an agent's work: a policy, and a pool-local Service. Returns a function that removes them. */
+  async addSite() {
+    const policy = portPolicy('site', { allow: [{ namespaces: ['default'] }] });
+    await Promise.all([this.api.apply(policy), this.create(this.poolLocal, [this.blue])]);
+    const objects = [policy, this.poolLocal, endpointSlices(this.poolLocal, [])[0]];
+    return () => Promise.all(objects.map((object) => this.api.delete(object)));
+  }
+
+  /** The API server's audit records of this node's agent, from a time on. */
+  requestsOf(node, sinceMs) {
+    const records = readFileSync(AUDIT_LOG, 'utf8')
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line));
+    return records.filter(
+      ({ user, requestReceivedTimestamp }) =>
+        user.extra?.['authentication.kubernetes.io/node-name']?.[0] === node.name &&
+        Date.parse(requestReceivedTimestamp) >= sinceMs,
     );
   }
 

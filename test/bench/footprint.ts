@@ -1,90 +1,78 @@
 // Processor, link, disk and memory over time.
-import { statSync, watch } from 'node:fs';
-import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { API_PORT, service } from '../support/index.ts';
+import { service } from '../support/index.ts';
+import { startHttp1Proxy } from '../support/proxies.ts';
+import { silentLink } from './bad-link.ts';
 import { SUBJECTS } from './fleet.ts';
+import { installCounters, meter, PROXY_PORT, usedDuring } from './meters.ts';
 import { progress } from './results.ts';
-import { cpuSeconds, sampleResident } from './usage.ts';
+import { sampleResident } from './usage.ts';
 
-/** One audit interval, so that every periodic job falls in it. */
-const IDLE_SECONDS = 300;
 const UNRELATED_CHANGES = 100;
 const CHANGES_PER_SECOND = 50;
+const SILENCES = 4;
+const FLEET_SIZE = 5000;
 
-/** Whole IP packets. Agents reach the API server over IPv4, and kube-proxy over IPv6. */
-const METERS = `table inet meters {
-  counter in4 {}; counter out4 {}; counter in6 {}; counter out6 {};
-  chain received { type filter hook input priority 0; tcp sport ${API_PORT} counter name meta nfproto map { ipv4 : in4, ipv6 : in6 }; };
-  chain sent { type filter hook output priority 0; tcp dport ${API_PORT} counter name meta nfproto map { ipv4 : out4, ipv6 : out6 }; };
-}`;
-
-function meter(subject, node, daemon, family) {
-  let written = 0;
-  const { stateDir } = node.agent;
-  const watcher = watch(stateDir, (_event, name) => {
-    if (family === 4 && /^(snapshot\.json|boot\.nft)$/.test(name))
-      written += statSync(join(stateDir, name), { throwIfNoEntry: false })?.size ?? 0;
-  });
-  const bytes = async (name) =>
-    Number(/bytes (\d+)/.exec(await node.nft(`list counter inet meters ${name}${family}`))[1]);
-  const read = async () => ({
-    cpu: cpuSeconds(daemon),
-    received: await bytes('in'),
-    sent: await bytes('out'),
-    written,
-  });
-  return { subject, daemon, read, stop: () => watcher.close() };
-}
-
-async function usedDuring(meters, work) {
-  const before = await Promise.all(meters.map(({ read }) => read()));
-  await work();
-  const after = await Promise.all(meters.map(({ read }) => read()));
-  return meters.map(({ subject }, index) => [subject, (field) => after[index][field] - before[index][field]]);
-}
-
-export async function idle(fleet, record) {
-  const other = await fleet.sandbox.addNode('other', { pool: 'foo' });
+export async function idle(fleet, record, { idleMinutes }) {
+  const { sandbox, node } = fleet;
+  const removeSite = await fleet.addSite();
+  const proxy = await startHttp1Proxy(sandbox.cluster, PROXY_PORT);
+  const [other, proxied] = [
+    await sandbox.addNode('other', { pool: 'foo' }),
+    await sandbox.addNode('proxied', { pool: 'foo' }),
+  ];
   const unrelated = service('unrelated', { type: 'ClusterIP', ports: [{}] });
   await fleet.create(unrelated, fleet.backendsAt(0));
-  for (const node of [fleet.node, other]) await node.nft(METERS);
+  for (const one of [node, other, proxied]) await installCounters(one);
   const meters = [
-    meter(SUBJECTS.kubeProxy, fleet.node, await fleet.startKubeProxy(), 6),
-    meter(SUBJECTS.beside, fleet.node, await fleet.startAgent(), 4),
-    meter(SUBJECTS.serveAll, other, await fleet.startAgent(['--serve', 'all'], other), 4),
+    meter(SUBJECTS.kubeProxy, node, await fleet.startKubeProxy(), 6),
+    meter(SUBJECTS.beside, node, await fleet.startAgent()),
+    meter(SUBJECTS.serveAll, other, await fleet.startAgent(['--serve', 'all'], other)),
+    meter(SUBJECTS.http1, proxied, await fleet.startAgent(['--api-server', proxy.url], proxied)),
   ];
   await sleep(15_000);
   for (const { subject, read } of meters)
     record('start: bytes from the API server', subject, 'kB', (await read()).received / 1000);
 
-  progress(`  idling for ${IDLE_SECONDS} s`);
-  const hourly = 3600 / IDLE_SECONDS / 1000;
-  const sampleAll = () =>
-    Promise.all(
-      meters.map(async ({ subject, daemon }) =>
-        record('idle: resident memory', subject, 'MB', ...(await sampleResident(daemon, IDLE_SECONDS))),
-      ),
-    );
-  for (const [subject, used] of await usedDuring(meters, sampleAll)) {
-    record('idle: processor', subject, '%', (100 * used('cpu')) / IDLE_SECONDS);
-    record('idle: bytes from the API server', subject, 'kB/h', used('received') * hourly);
-    record('idle: bytes to the API server', subject, 'kB/h', used('sent') * hourly);
-    if (subject !== SUBJECTS.kubeProxy) record('idle: bytes to disk', subject, 'kB/h', used('written') * hourly);
-  }
+  if (fleet.requestsOf(node, 0).length === 0) throw new Error("the audit log has none of the agent's requests");
+  progress(`  idling for ${idleMinutes} minutes`);
+  const [, removeSilentNode] = await Promise.all([
+    measureIdle(fleet, record, meters, idleMinutes * 60),
+    silentLink(fleet, record, SILENCES),
+  ]);
 
   const churn = async () => {
     for (let generation = 1; generation <= UNRELATED_CHANGES; generation++)
       await fleet.setBackends(unrelated, fleet.backendsAt(0, generation));
     await sleep(2000);
   };
-  for (const [subject, used] of await usedDuring(meters, churn)) {
+  for (const [{ subject, isAgent, stop }, used] of await usedDuring(meters, churn)) {
     record('unrelated endpoint change: bytes from the API server', subject, 'B', used('received') / UNRELATED_CHANGES);
-    if (subject !== SUBJECTS.kubeProxy)
-      record('unrelated endpoint change: bytes to disk', subject, 'B', used('written') / UNRELATED_CHANGES);
+    if (isAgent) record('unrelated endpoint change: bytes to disk', subject, 'B', used('written') / UNRELATED_CHANGES);
+    stop();
   }
-  for (const { stop } of meters) stop();
-  await Promise.all([fleet.sandbox.removeNode(other), fleet.api.delete(unrelated)]);
+  await Promise.all([other, proxied].map((one) => sandbox.removeNode(one)));
+  await Promise.all([removeSilentNode(), fleet.api.delete(unrelated), removeSite()]);
+  proxy.close();
+}
+
+async function measureIdle(fleet, record, meters, seconds) {
+  const started = Date.now();
+  const hourly = 3600 / seconds / 1000;
+  const sampleMemory = async ({ subject, daemon }) =>
+    record('idle: resident memory', subject, 'MB', ...(await sampleResident(daemon, seconds)));
+  const uses = await usedDuring(meters, () => Promise.all(meters.map(sampleMemory)));
+  for (const [{ subject, node, isAgent }, used] of uses) {
+    record('idle: processor', subject, '%', (100 * used('cpu')) / seconds);
+    record('idle: bytes from the API server', subject, 'kB/h', used('received') * hourly);
+    record('idle: bytes to the API server', subject, 'kB/h', used('sent') * hourly);
+    if (!isAgent) continue;
+    record('idle: bytes to disk', subject, 'kB/h', used('written') * hourly);
+    const requests = fleet.requestsOf(node, started);
+    const watches = requests.filter(({ verb }) => verb === 'watch').length;
+    record('idle: watch requests of 5,000 nodes', subject, '/s', (watches * FLEET_SIZE) / seconds);
+    record('idle: other requests of 5,000 nodes', subject, '/s', ((requests.length - watches) * FLEET_SIZE) / seconds);
+  }
 }
 
 /** Nine changes in ten replace a backend; the tenth closes or opens a port. */

@@ -5,18 +5,22 @@ import { join } from 'node:path';
 import { Command, InvalidArgumentError } from 'commander';
 import { execa } from 'execa';
 import { ensureTools, isIsolated, isolated, NEEDS } from '../support/index.ts';
-import { changes, start } from './changes.ts';
+import { badLink } from './bad-link.ts';
+import { changes, closings, start } from './changes.ts';
 import { Fleet } from './fleet.ts';
 import { idle, soak } from './footprint.ts';
 import { parsers } from './parsers.ts';
 import { plot } from './plot.ts';
+import { policy } from './policy.ts';
 import { poolMove } from './pool-move.ts';
 import { progress, Results } from './results.ts';
 import { traffic } from './traffic.ts';
 
-const SCENARIOS = { changes, start, move: poolMove, traffic, idle, soak, parsers };
+const SCENARIOS = { changes, closings, start, badlink: badLink, move: poolMove, policy, traffic, idle, soak, parsers };
+/** These run only when named: they are long, or part of another. */
+const ON_REQUEST = ['closings', 'badlink', 'soak'];
 /** The others run at the headline size only. */
-const AT_EVERY_SIZE = ['changes', 'start'];
+const AT_EVERY_SIZE = ['changes', 'closings', 'start'];
 const HEADLINE_SIZE = 2000;
 
 function count(text) {
@@ -36,11 +40,13 @@ const options = new Command('npm run bench --')
     '--only <scenarios>',
     `of ${Object.keys(SCENARIOS)}`,
     scenarioList,
-    Object.keys(SCENARIOS).filter((name) => name !== 'soak'),
+    Object.keys(SCENARIOS).filter((name) => !ON_REQUEST.includes(name)),
   )
   .option('--samples <count>', 'changes timed of each kind', count, 24)
   .option('--rounds <count>', 'of the traffic scenario, 80 s each', count, 5)
   .option('--no-kube-proxy', 'leave it out of changes and start, which it makes slow at 10,000')
+  .option('--idle-minutes <count>', '5 holds one audit, and 60 every periodic request', count, 5)
+  .option('--drops <count>', 'of the bad link, ten minutes each', count, 6)
   .option('--soak-minutes <count>', 'how long the soak runs', count, 30)
   .option('--out <folder>', 'for the table, JSON and plot', 'bench-results')
   .parse()
