@@ -4,30 +4,25 @@ import type { Decision } from '../model/decisions.ts';
 import type { Desired, Enforced, Sync } from '../model/enforced.ts';
 import type { Mode, RuleSettings } from '../model/settings.ts';
 import { type Clock, systemClock } from '../util/clock.ts';
-import { messageOf } from '../util/errors.ts';
+import { Fatal, messageOf } from '../util/errors.ts';
 import { type Exec, systemExec } from '../util/exec.ts';
 import { sameData } from '../util/same-data.ts';
 import { type ChangedPort, changedPorts, withdrawals } from './conntrack/changed-ports.ts';
 import { Sweeper } from './conntrack/sweeper.ts';
-import { type AttemptListener, Attempts } from './nft/attempts.ts';
+import { type AttemptListener, Attempts, closedDatagramPorts } from './nft/attempts.ts';
+import { Auditor, auditBatches, type Drift, GONE } from './nft/auditor.ts';
 import { GuardLease, type GuardWish } from './nft/guard.ts';
+import { holdsTable } from './nft/holder.ts';
 import { Nft } from './nft/nft.ts';
-import {
-  closedPorts,
-  type Depth,
-  type Drift,
-  isGuardUp,
-  readStamp,
-  removeTable,
-  setGuard,
-  Table,
-} from './nft/table.ts';
+import { adoptTable, isGuardUp, readStamp, removeTable, setGuard, Table } from './nft/table.ts';
+import { Serial } from './serial.ts';
 import { nextTable, type TableAction, type TableEvent, type TableState } from './table-state.ts';
 
 export interface DataplaneContext {
   readonly log: Logger;
   readonly clock?: Clock;
   readonly exec?: Exec;
+  readonly nft?: Nft;
   /** Whatever besides the rules makes another agent's table unfit to keep. */
   readonly identity: string;
   readonly guardTimeout: number;
@@ -42,6 +37,9 @@ export interface SyncRequest {
   readonly guard: GuardWish;
 }
 
+/** How much of the table a check reads. */
+export type Depth = 'holder' | 'chains' | 'elements';
+
 export class SyncError extends Error {
   readonly kind: Sync['kind'];
 
@@ -52,51 +50,68 @@ export class SyncError extends Error {
 }
 
 export class Dataplane {
+  readonly nft: Nft;
   readonly attempts: Attempts;
   readonly guard: GuardLease;
   readonly #context: DataplaneContext;
-  readonly #nft: Nft;
+  readonly #auditor: Auditor;
   readonly #sweeper: Sweeper;
+  /** It holds one sync, and one start of each kind of check. */
+  readonly #serial = new Serial();
   #state: TableState = { phase: 'unknown' };
   #table: Table | undefined;
   #enforced: Enforced | undefined;
   /** Ports to sweep after the next sync that no `Enforced` of ours tells about. */
   #inherited: ChangedPort[] = [];
-  #queue: Promise<void> = Promise.resolve();
-  /** Aborted by the next write, which outdates any listing in progress. */
-  #listing = new AbortController();
+  #failing = false;
 
   constructor(context: DataplaneContext) {
     const { clock = systemClock, exec = systemExec } = context;
     this.#context = context;
-    this.#nft = new Nft(exec, clock);
+    this.nft = context.nft ?? new Nft({ exec, clock });
+    this.#auditor = new Auditor(this.nft, clock, context.wake);
     this.#sweeper = new Sweeper(exec, clock);
-    this.attempts = new Attempts(this.#nft, context.attempted);
+    this.attempts = new Attempts(this.nft, context.attempted);
     this.guard = new GuardLease(context.guardTimeout, clock);
+  }
+
+  /** True from a failed write or check, or from drift, until a sync has put the table right. */
+  get failing(): boolean {
+    return this.#failing;
+  }
+
+  /** False until the chains have been listed once, which later listings are compared with. */
+  get knowsChains(): boolean {
+    return this.#table !== undefined && this.#auditor.knowsChains(this.#table);
   }
 
   run(signal: AbortSignal): Promise<void> {
     const { log, swept } = this.#context;
-    const failed = (error: unknown, first: boolean): void => {
+    const failed = (error: unknown): void => {
       swept('failure');
       log.warn(`cannot clear stale flows (${messageOf(error)}); retrying`);
-      if (first) this.requestFullSync();
     };
     return this.#sweeper.run({ swept: () => swept('success'), failed }, signal);
   }
 
   close(): void {
-    this.#nft.close();
+    this.nft.close();
   }
 
-  /** Missing when there was nothing to write. */
-  sync(request: SyncRequest): Promise<Sync | undefined> {
-    return this.#exclusive(async () => {
+  /** Missing when there was nothing to write. After `deferred`, nothing is written, and `wake` asks again. */
+  sync(request: SyncRequest): Promise<Sync | 'deferred' | undefined> {
+    return this.#serial.run(async () => {
       const { desired } = request;
+      if (this.#auditor.wantsQuiet && this.#changesOnlyBackends(request)) return 'deferred';
       this.#sweeper.judgeBy(desired);
-      if (desired.mode !== 'enforce' && (this.#enforced?.mode ?? 'enforce') === 'enforce')
-        this.#inherited = this.#inherited.concat(await closedPorts(this.#nft).catch(() => []));
+      if (desired.mode !== 'enforce' && (this.#enforced?.mode ?? 'enforce') === 'enforce') {
+        const closed = await closedDatagramPorts(this.nft).catch(() => []);
+        this.#inherited = this.#inherited.concat(closed.map((ports) => ({ ports, cause: 'released' })));
+      }
       const sync = await (desired.mode === 'off' ? this.#remove() : this.#apply(request));
+      // A check may have found drift meanwhile.
+      this.#failing = this.#state.phase === 'outdated' || this.#state.phase === 'unknown';
+      this.guard.permanent = desired.mode === 'enforce' && desired.outcome.policies.length > 0;
       if (this.#state.phase !== 'adopted') {
         this.#sweeper.add(this.#inherited);
         if (this.#enforced) this.#sweeper.add(changedPorts(this.#enforced, desired));
@@ -111,8 +126,8 @@ export class Dataplane {
   async holdInheritedGuard(hold: boolean): Promise<void> {
     const seconds = this.guard.forEdit(hold ? 'hold' : 'lapse');
     if (seconds === undefined) return;
-    const up = await this.#step('incremental', () => isGuardUp(this.#nft));
-    if (up) await this.#exclusive(() => this.#step('incremental', () => setGuard(this.#nft, seconds)));
+    const up = await this.#step('incremental', () => isGuardUp(this.nft));
+    if (up) await this.#step('incremental', () => setGuard(this.nft, seconds));
     this.guard.written(up ? seconds : 0);
   }
 
@@ -124,7 +139,7 @@ export class Dataplane {
   /** True if there is no table, or one that a sync from the snapshot would keep. */
   canSyncFromSnapshot(mode: Mode, rules: RuleSettings): Promise<boolean> {
     const table = this.#tableFor(mode, rules);
-    return this.#step('full', async () => (await readStamp(this.#nft)) === undefined || table.isIntact());
+    return this.#step('full', async () => (await readStamp(this.nft)) === undefined || this.#auditor.isIntact(table));
   }
 
   /** Never fails, because losing a few counts must not hold up a repair. */
@@ -137,22 +152,46 @@ export class Dataplane {
     this.#context.wake();
   }
 
+  /** Syncs do not wait for it. */
   async inspect(depth: Depth): Promise<Drift | undefined> {
-    const look = async (signal?: AbortSignal): Promise<Drift | undefined> => {
-      const { phase } = this.#state;
-      if (phase !== 'loaded' && phase !== 'adopted') return undefined;
-      return this.#table?.compare(phase === 'adopted' && depth !== 'stamp' ? 'fixed chains' : depth, signal);
-    };
-    // A listing gives way to a sync. But nft starts it over on every write, so the second try makes syncs wait.
-    const { signal } = await this.#exclusive(async () => this.#listing);
-    const drift = await look(signal).catch((error) => (signal.aborted ? undefined : Promise.reject(error)));
-    return signal.aborted ? this.#exclusive(look) : drift;
+    if (depth === 'holder') return this.#check(async () => ((await holdsTable(this.nft)) ? undefined : GONE));
+    let drift = await this.#check((table) => this.#auditor.checkChains(table, this.#state.phase === 'adopted'));
+    for (const sets of depth === 'elements' && this.#table ? auditBatches(this.#table) : []) {
+      drift ??= await this.#check(async (table) =>
+        this.#state.phase === 'loaded' ? this.#auditor.checkSets(table, sets) : undefined,
+      );
+    }
+    return drift;
+  }
+
+  /** Starts between two syncs. Its result counts only if the table is still in the same state at the end. */
+  async #check(look: (table: Table) => Promise<Drift | undefined>): Promise<Drift | undefined> {
+    const { state, looking } = await this.#serial.run(async () => {
+      const state = this.#state;
+      const known = state.phase === 'loaded' || state.phase === 'adopted';
+      return { state, looking: known && this.#table ? look(this.#table) : undefined };
+    });
+    const drift = await looking;
+    return state === this.#state ? drift : undefined;
+  }
+
+  /** Anything else may close a port, or is a repair, and waits for nothing. */
+  #changesOnlyBackends({ desired }: SyncRequest): boolean {
+    const before = this.#enforced;
+    if (this.guard.msUntilRenewal <= 1) return false;
+    if (this.#state.phase !== 'loaded' || before?.mode !== desired.mode || before === desired) return false;
+    return (
+      before.outcome === desired.outcome &&
+      before.addresses === desired.addresses &&
+      sameData(before.rules, desired.rules)
+    );
   }
 
   async #remove(): Promise<Sync | undefined> {
     if (this.#advance({ type: 'switch_off' }) === 'none') return undefined;
+    this.#auditor.replacing();
     await this.collectAttempts();
-    await this.#step('full', () => removeTable(this.#nft));
+    await this.#step('full', () => removeTable(this.nft));
     this.#table = undefined;
     this.guard.written(0);
     return { kind: 'full', added: 0, deleted: 0 };
@@ -164,23 +203,30 @@ export class Dataplane {
     const inherited = this.#state.phase === 'unknown';
     this.#table = table;
     const edit = table.update(desired);
+    if (edit) this.#auditor.editing(edit);
     const fromSnapshot = desired.origin.view !== 'live';
     let action = this.#advance({ type: 'sync', stamp, fromSnapshot, changed: edit !== undefined });
     if (action === 'inspect')
-      action = this.#advance({ type: 'inspected', stamp, intact: await this.#step('full', () => table.isIntact()) });
+      action = this.#advance({
+        type: 'inspected',
+        stamp,
+        intact: await this.#step('full', () => this.#auditor.isIntact(table)),
+      });
 
     if (action === 'load') {
       const seconds = this.guard.forLoad(guard);
+      this.#auditor.replacing();
       if (!inherited) await this.collectAttempts();
       const sync = await this.#step('full', () => table.load(seconds));
       this.guard.written(seconds);
       this.attempts.tableReplaced();
       return sync;
     }
+    if (action === 'adopt') await this.#step('incremental', () => adoptTable(this.nft));
     const seconds = this.guard.forEdit(guard);
     let sync: Sync | undefined;
     if (action === 'edit' && edit) sync = await this.#step('incremental', () => table.edit(edit, seconds));
-    else if (seconds !== undefined) await this.#step('incremental', () => setGuard(this.#nft, seconds));
+    else if (seconds !== undefined) await this.#step('incremental', () => setGuard(this.nft, seconds));
     if (seconds !== undefined) this.guard.written(seconds);
     return sync;
   }
@@ -189,16 +235,15 @@ export class Dataplane {
   #tableFor(mode: Mode, rules: RuleSettings): Table {
     const settings = { ...rules, observe: mode === 'observe' };
     const table = this.#table;
-    return table && sameData(settings, table.settings) ? table : new Table(this.#nft, settings, this.#context.identity);
+    return table && sameData(settings, table.settings) ? table : new Table(this.nft, settings, this.#context.identity);
   }
 
   /** One call of nft on behalf of a sync. If it fails, so does the sync. */
   async #step<T>(kind: Sync['kind'], call: () => Promise<T>): Promise<T> {
-    this.#listing.abort();
-    this.#listing = new AbortController();
     try {
       return await call();
     } catch (error) {
+      if (error instanceof Fatal) throw error;
       this.#advance({ type: 'fault' });
       throw new SyncError(kind, error);
     }
@@ -207,13 +252,7 @@ export class Dataplane {
   #advance(event: TableEvent): TableAction {
     const [state, action] = nextTable(this.#state, event);
     this.#state = state;
+    this.#failing ||= event.type === 'fault';
     return action;
-  }
-
-  #exclusive<T>(work: () => Promise<T>): Promise<T> {
-    const result = this.#queue.then(() => work());
-    const done = (): void => {};
-    this.#queue = result.then(done, done);
-    return result;
   }
 }

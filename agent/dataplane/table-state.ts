@@ -18,7 +18,7 @@ export type TableEvent =
   | { readonly type: 'fault' };
 
 /** `inspect` is answered by `inspected`. `keep` changes no element, and only renews the guard. */
-export type TableAction = 'load' | 'edit' | 'keep' | 'inspect' | 'remove' | 'none';
+export type TableAction = 'load' | 'edit' | 'keep' | 'inspect' | 'adopt' | 'remove' | 'none';
 
 /** The state assumes that the action succeeds. If it fails, a `fault` follows. */
 export function nextTable(state: TableState, event: TableEvent): [TableState, TableAction] {
@@ -30,7 +30,7 @@ export function nextTable(state: TableState, event: TableEvent): [TableState, Ta
       return [{ phase: state.phase === 'unknown' || state.phase === 'adopted' ? 'unknown' : 'outdated' }, 'none'];
     case 'inspected':
       return event.intact
-        ? [{ phase: 'adopted', stamp: event.stamp }, 'keep']
+        ? [{ phase: 'adopted', stamp: event.stamp }, 'adopt']
         : [{ phase: 'loaded', stamp: event.stamp }, 'load'];
     case 'sync': {
       const { stamp, fromSnapshot, changed } = event;

@@ -2,7 +2,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { closeSync, openSync, unlinkSync, writeFileSync } from 'node:fs';
-import { setPriority, tmpdir } from 'node:os';
+import { constants, setPriority, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { execa } from 'execa';
@@ -22,41 +22,67 @@ export interface Run {
   readonly signal?: AbortSignal;
   /** Given to the tool as the file `INPUT`. */
   readonly input?: string;
+  readonly stdin?: string;
   /** Takes the output line by line, so that it is never held whole. */
   readonly onLine?: (line: string) => void;
   /** Yields the processor to syncs. */
   readonly background?: boolean;
 }
 
-/** nft cannot read Node's standard input, which is a socket. */
+/** `nft -f` cannot read Node's standard input, which is a socket. */
 export const INPUT = '/dev/fd/3';
 const TIMEOUT_MS = 10_000;
+/** Without a home, `nft -i` writes no history file. */
+const ENVIRONMENT = { LC_ALL: 'C', HOME: '/nonexistent' };
+
+const CRASHES = ['SIGSEGV', 'SIGABRT', 'SIGBUS', 'SIGILL', 'SIGFPE'] as const;
 
 export class ToolError extends Error {
-  readonly missing: boolean;
+  /** `killed` is from outside, as when memory runs out. `refused` is an ordinary exit with an error. */
+  readonly kind: 'missing' | 'hung' | 'crashed' | 'killed' | 'refused';
   readonly stderr: string;
 
-  constructor(message: string, missing: boolean, stderr: string) {
+  constructor(message: string, kind: ToolError['kind'], stderr = '') {
     super(message);
-    this.missing = missing;
+    this.kind = kind;
     this.stderr = stderr;
   }
 }
 
+interface Ending {
+  readonly hungMs?: number;
+  /** Why it could not be started. */
+  readonly code?: string;
+  readonly exitCode?: number | null;
+  readonly signal?: string | null;
+  readonly stderr?: string;
+}
+
+export function failureOf(program: string, { hungMs, code, exitCode, signal, stderr = '' }: Ending): ToolError {
+  const failure = (kind: ToolError['kind'], cause: string): ToolError =>
+    new ToolError(`${program} failed: ${cause}`, kind, stderr);
+  if (hungMs !== undefined) return failure('hung', `it hung for ${Math.round(hungMs / 1000)} s`);
+  if (code === 'ENOENT') return failure('missing', code);
+  // A wrapper script reports the signal as a status.
+  const crash = CRASHES.find((name) => name === signal || 128 + constants.signals[name] === exitCode);
+  if (crash) return failure('crashed', `it crashed with ${crash}`);
+  if (signal) return failure('killed', signal);
+  return failure('refused', stderr.trim().split('\n')[0]?.slice(0, 300) || code || `status ${exitCode}`);
+}
+
 export const systemExec: Exec = {
   run,
-  // Without a home, `nft -i` writes no history file.
-  start: (program, args) => spawn(program, args, { env: { ...process.env, HOME: '/nonexistent', LC_ALL: 'C' } }),
+  start: (program, args) => spawn(program, args, { env: { ...process.env, ...ENVIRONMENT } }),
 };
 
 export async function run(tool: string, args: readonly string[], options: Run = {}): Promise<string> {
-  const { timeoutMs = TIMEOUT_MS, clock = systemClock, signal, input, onLine, background } = options;
+  const { timeoutMs = TIMEOUT_MS, clock = systemClock, signal, input, stdin, onLine, background } = options;
   const file = input === undefined ? undefined : anonymousFile(input);
   try {
     const child = execa(tool, args, {
-      stdio: ['ignore', 'pipe', 'pipe', asDescriptor(file) ?? 'ignore'],
+      stdio: [stdin === undefined ? 'ignore' : Buffer.from(stdin), 'pipe', 'pipe', asDescriptor(file) ?? 'ignore'],
       buffer: { stdout: onLine === undefined, stderr: true },
-      env: { LC_ALL: 'C' },
+      env: ENVIRONMENT,
       cancelSignal: signal,
       killSignal: 'SIGKILL',
       reject: false,
@@ -78,11 +104,7 @@ export async function run(tool: string, args: readonly string[], options: Run = 
     const result = await child;
     cancel();
     if (!result.failed) return result.stdout ?? '';
-    const stderr = result.stderr ?? '';
-    const cause = hung
-      ? `it hung for ${Math.round(timeoutMs / 1000)} s`
-      : (result.signal ?? (stderr.trim().split('\n')[0]?.slice(0, 300) || result.code || `status ${result.exitCode}`));
-    throw new ToolError(`${tool} failed: ${cause}`, result.code === 'ENOENT', stderr);
+    throw failureOf(tool, { ...result, hungMs: hung ? timeoutMs : undefined });
   } finally {
     if (file !== undefined) closeSync(file);
   }

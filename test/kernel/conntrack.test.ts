@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { execa } from 'execa';
 import { beforeEach, expect, test, vi } from 'vitest';
-import { endFlows, listFlows } from '../../agent/dataplane/conntrack/conntrack.ts';
+import { endFlows, isBlocked, listFlows } from '../../agent/dataplane/conntrack/conntrack.ts';
 import { systemExec as exec } from '../../agent/util/exec.ts';
 
 const filter = { protocol: 'udp', address: '192.0.2.10', port: 30053, backend: '10.244.0.5', backendPort: 53 };
@@ -20,7 +20,7 @@ async function track(count) {
 
 async function tracked() {
   const flows = [];
-  await listFlows(exec, 'udp', (flow) => flows.push(flow));
+  await listFlows(exec, { protocol: 'udp' }, (flow) => flows.push(flow));
   return flows;
 }
 
@@ -45,5 +45,5 @@ test('blocking marks flows and keeps them, and finding none is no failure', asyn
   await endFlows(exec, 'block', filter);
   await track(2);
   await endFlows(exec, 'block', filter);
-  expect(await tracked()).toMatchObject([{ blocked: true }, { blocked: true }]);
+  expect((await tracked()).map(isBlocked)).toEqual([true, true]);
 });

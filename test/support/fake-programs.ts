@@ -9,9 +9,10 @@ export class FakePrograms {
   table: string | undefined;
   /** The kind of each call so far: `load`, `edit`, `list`, `read` or `conntrack`. */
   calls: string[] = [];
-  /** By kind of call: `fail` or `hang`. */
+  /** By kind of call: `fail`, `hang` or `slow`, which takes a second. */
   faults: Record<string, string> = {};
   #clock;
+  #holder;
 
   constructor(clock) {
     this.#clock = clock;
@@ -21,10 +22,10 @@ export class FakePrograms {
     return this.calls.filter((call) => call === kind).length;
   }
 
-  async run(program, _args, { input, signal, timeoutMs }) {
+  async run(program, _args, { input, signal, timeoutMs } = {}) {
     if (signal !== undefined && !(signal instanceof AbortSignal))
       throw new Error('The `cancelSignal` option must be an AbortSignal');
-    const write = input?.startsWith('{') ? 'edit' : 'load';
+    const write = input?.includes('set stamp {') ? 'load' : 'edit';
     const kind = program === 'conntrack' ? program : input === undefined ? 'list' : write;
     this.calls.push(kind);
     if (this.faults[kind] === 'hang') {
@@ -32,16 +33,18 @@ export class FakePrograms {
         this.#clock.after(timeoutMs, resolve);
         signal?.addEventListener('abort', resolve);
       });
-      throw new ToolError(`${program} failed: it hung`, false, '');
+      throw new ToolError(`${program} failed: it hung`, 'hung');
     }
-    if (this.faults[kind]) throw new ToolError(`${program} failed: on purpose`, false, '');
+    if (this.faults[kind] === 'slow') await new Promise((resolve) => this.#clock.after(1000, resolve));
+    else if (this.faults[kind]) throw new ToolError(`${program} failed: on purpose`, 'refused');
     if (kind === 'load') this.table = input;
+    if (input?.includes(' holder ')) this.#holder = /(0x\w+) \. (0x\w+) \}; \}$/m.exec(input).slice(1).map(Number);
     if (kind !== 'list') return '';
-    if (this.table === undefined) throw new ToolError('nft failed', false, 'Error: No such file or directory');
+    if (this.table === undefined) throw new ToolError('nft failed', 'refused', 'Error: No such file or directory');
     return this.table;
   }
 
-  /** `nft -j -i`, in which every set but the stamp is empty. */
+  /** `nft -j -i`, in which every set but the stamp and the holder is empty. */
   start() {
     const [stdin, stdout, stderr] = [new PassThrough(), new PassThrough(), new PassThrough()];
     createInterface(stdin).on('line', async (line) => {
@@ -51,6 +54,7 @@ export class FakePrograms {
       if (this.faults.read) return stderr.write('Error: Could not process rule: Cannot allocate memory\n');
       if (this.table === undefined) return stderr.write('Error: No such file or directory\n');
       const elem = line.endsWith(' stamp') ? [Number(/set stamp \{.*?\{ (\w+)/s.exec(this.table)[1])] : [];
+      if (line.endsWith(' holder')) elem.push({ concat: this.#holder });
       stdout.write(`${JSON.stringify({ nftables: [{ set: { elem } }] })}\n`);
     });
     return Object.assign(new EventEmitter(), { stdin, stdout, stderr, stdio: [], kill() {} });

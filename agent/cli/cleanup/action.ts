@@ -1,9 +1,10 @@
 import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Sweeper } from '../../dataplane/conntrack/sweeper.ts';
+import { closedDatagramPorts } from '../../dataplane/nft/attempts.ts';
 import { explainNft } from '../../dataplane/nft/features.ts';
 import { Nft } from '../../dataplane/nft/nft.ts';
-import { closedPorts, removeTable } from '../../dataplane/nft/table.ts';
+import { removeTable } from '../../dataplane/nft/table.ts';
 import { describeDiagnostic } from '../../model/diagnostics.ts';
 import { socketIn } from '../../model/status.ts';
 import { FILES } from '../../state/files.ts';
@@ -12,14 +13,19 @@ import { systemClock } from '../../util/clock.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
 import { systemExec } from '../../util/exec.ts';
 
-export async function cleanup(stateDir: string): Promise<void> {
+export async function cleanup(stateDir: string, programs: readonly string[]): Promise<void> {
   // A running agent would put the table straight back.
   if (existsSync(stateDir)) lockStateDir(stateDir);
 
-  const nft = new Nft(systemExec, systemClock);
-  const refused = await closedPorts(nft).catch(() => []);
-  nft.close();
-  await removeTable(nft).catch((error) => Promise.reject(new Fatal(describeDiagnostic(explainNft(error)))));
+  const nft = new Nft({ programs });
+  const closed = await closedDatagramPorts(nft).catch(() => []);
+  try {
+    await removeTable(nft);
+  } catch (error) {
+    throw error instanceof Fatal ? error : new Fatal(describeDiagnostic(await explainNft(nft, error)));
+  } finally {
+    nft.close();
+  }
 
   // Only our own files, in case the flag names the wrong directory.
   const files = Object.values(FILES).flatMap((name) =>
@@ -30,6 +36,7 @@ export async function cleanup(stateDir: string): Promise<void> {
   } catch (error) {
     throw new Fatal(`the table is removed, but not the saved state (${messageOf(error)}); make ${stateDir} writable`);
   }
+  const refused = closed.map((ports) => ({ ports, cause: 'released' as const }));
   await new Sweeper(systemExec, systemClock).sweep(refused).catch((error) => {
     console.error(`poolport: UDP clients that were refused must pause or reconnect (${messageOf(error)})`);
   });

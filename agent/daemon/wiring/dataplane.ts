@@ -1,6 +1,8 @@
 import { Dataplane } from '../../dataplane/dataplane.ts';
 import { watchForDrift } from '../../dataplane/drift.ts';
 import { probeFeatures } from '../../dataplane/nft/features.ts';
+import { refuseOtherHolder } from '../../dataplane/nft/holder.ts';
+import { Nft } from '../../dataplane/nft/nft.ts';
 import { hostListeners } from '../../host/proc.ts';
 import { describeDiagnostic } from '../../model/diagnostics.ts';
 import { claimsOf } from '../../policy/claims.ts';
@@ -20,12 +22,19 @@ export function lockOutOtherAgents({ settings, log }: DaemonContext): void {
 /** Ends the agent if this node cannot load the rules. */
 export async function openDataplane(context: DaemonContext, saved: SavedState | undefined): Promise<Dataplane> {
   const { settings, log, clock, metrics, bootId, wake } = context;
-  const unfit = await probeFeatures();
+  const nft = new Nft({
+    programs: settings.nft,
+    clock,
+    switched: (to, cause) => log.warn(`${cause.message}; using ${to} as nft from now on`),
+  });
+  const unfit = await probeFeatures(nft);
   if (unfit !== undefined) throw new Fatal(describeDiagnostic(unfit));
+  await refuseOtherHolder(nft);
   const dataplane = new Dataplane({
     log,
     clock,
     exec: systemExec,
+    nft,
     identity: JSON.stringify([bootId, VERSION, settings]),
     guardTimeout: settings.guardTimeout,
     attempted: (by, protocol, count) => metrics.attempts.inc({ by, protocol }, count),

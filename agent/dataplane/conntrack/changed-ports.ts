@@ -1,14 +1,23 @@
 // Compares two `Enforced` values to find the ports that may have stale flows. The sweep looks at no other port.
-import { type Decision, type Forwarded, lookupIn, sameDecision } from '../../model/decisions.ts';
-import { addressesOfPod, backendsOfPort, type Enforced, formatBackend } from '../../model/enforced.ts';
+import { FAMILIES } from '../../model/addresses.ts';
+import {
+  type Decision,
+  type ExternalDecision,
+  limitOf,
+  lookupIn,
+  type Outcome,
+  sameDecision,
+} from '../../model/decisions.ts';
+import { addressesOfPod, type Backend, type Backends, backendsOfTarget, type Enforced } from '../../model/enforced.ts';
 import { describeOwner, keyOf, type Owner } from '../../model/objects.ts';
-import { formatPorts, onePort, type Ports, portKey } from '../../model/ports.ts';
-import { groupBy } from '../../util/collections.ts';
+import { formatPorts, MAX_PORT, type Ports, portKey } from '../../model/ports.ts';
+import { cached, groupBy } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
+import { byAddress } from './flow-context.ts';
 
 /**
- * A decision `arrived` or was `withdrawn`; a closed port was `taken` by another owner, or `released` when
- * enforcing stopped; or an `external` address closed or opened.
+ * A decision `arrived` or was `withdrawn`; a closed port was `taken` by another owner, or `released` to
+ * whoever else serves it; or the decision on an `external` address changed.
  */
 export type ChangedPort = { readonly ports: Ports } & (
   | { readonly cause: 'arrived' | 'taken' | 'released' }
@@ -19,15 +28,18 @@ export type ChangedPort = { readonly ports: Ports } & (
 /** Without `previous`, these are the ports on which flows may have started while the table was missing. */
 export function changedPorts(previous: Enforced | undefined, next: Enforced): ChangedPort[] {
   const before = previous?.mode === 'enforce' ? previous : undefined;
-  if (next.mode !== 'enforce') return before ? withdrawals(before.outcome.decisions) : [];
+  if (next.mode !== 'enforce')
+    return before ? [...withdrawals(before.outcome.decisions), ...unguarded(before.outcome, undefined)] : [];
   const changed = before ? rerouted(before, next) : [];
   if (before?.outcome === next.outcome && before.podAddresses === next.podAddresses) return changed;
 
-  const [was, is] = [before && closings(before), closings(next)];
-  for (const [name, port] of is) if (!was?.has(name)) changed.push(port);
-  for (const [name, port] of was ?? [])
-    if (!is.has(name) && port.cause === 'external' && port.ports.protocol !== 'tcp') changed.push(port);
-  return changed.concat(changedDecisions(before, next));
+  const wasTaken = new Set(before && taken(before.outcome).map(nameOfChange));
+  return changed.concat(
+    taken(next.outcome).filter((port) => !wasTaken.has(nameOfChange(port))),
+    changedExternal(before?.outcome, next.outcome),
+    changedDecisions(before, next),
+    before ? unguarded(before.outcome, next.outcome) : [],
+  );
 }
 
 /** The ports among these that exist only because the agent forwards them. */
@@ -51,10 +63,11 @@ function changedDecisions(before: Enforced | undefined, next: Enforced): Changed
   const superseded = new Set<Decision>();
   for (const decision of next.outcome.decisions) {
     const old = earlier.get(portKey(decision.protocol, decision.first))?.find((one) => sameClaimant(one, decision));
-    const same = before && old && sameDecision(old, decision) && sameData(podOf(before, old), podOf(next, decision));
+    const moved = before && old && !sameData(podOf(before, old), podOf(next, decision));
+    const same = old && !moved && sameDecision(old, decision);
     if (old && (same || old.state === 'closed')) superseded.add(old);
     // A refused TCP connection is over, and a live one may drain.
-    if (!same && (decision.protocol !== 'tcp' || decision.state === 'closed'))
+    if (!same && (decision.protocol !== 'tcp' || isRestricted(decision)))
       changed.push({ ports: decision, cause: 'arrived' });
   }
   if (before === undefined) return changed;
@@ -62,32 +75,64 @@ function changedDecisions(before: Enforced | undefined, next: Enforced): Changed
   return gone.map((old) => withdrawal(old, podOf(before, old))).concat(changed);
 }
 
-/** The UDP and SCTP ports that have lost a backend. */
+/** The UDP and SCTP ports that have lost a serving backend. */
 function rerouted(before: Enforced, next: Enforced): ChangedPort[] {
-  const lostBackend = (decision: Forwarded): boolean => {
-    const key = keyOf(decision.owner);
-    if (before.backends.get(key) === next.backends.get(key)) return false;
-    const remaining = new Set(backendsOfPort(next, decision).map(formatBackend));
-    return backendsOfPort(before, decision).some((backend) => !remaining.has(formatBackend(backend)));
+  // Many ports share their lists, so each pair of lists is compared once.
+  const compared = new Map<readonly Backend[], Map<readonly Backend[], boolean>>();
+  const lostBackend = (was: Backends, is: Backends): boolean => {
+    if (was.port !== is.port) return was.serving.length > 0;
+    const remains = ({ address, port }: Backend): boolean =>
+      byAddress(is.serving)
+        .get(address)
+        ?.some((other) => other.port === port) === true;
+    const successors = cached(compared, was.serving, () => new Map<readonly Backend[], boolean>());
+    return cached(successors, is.serving, () => !was.serving.every(remains));
   };
-  return next.outcome.decisions
-    .filter((one) => one.protocol !== 'tcp' && one.state === 'forwarded' && lostBackend(one))
-    .map((ports) => ({ ports, cause: 'arrived' }));
+  return next.outcome.decisions.flatMap((decision): ChangedPort[] => {
+    if (decision.protocol === 'tcp' || decision.state !== 'forwarded') return [];
+    const [{ target }, key] = [decision, keyOf(decision.owner)];
+    if (target.kind === 'pod' || before.backends.get(key) === next.backends.get(key)) return [];
+    const lost = FAMILIES.some((family) =>
+      lostBackend(backendsOfTarget(before, target, family), backendsOfTarget(next, target, family)),
+    );
+    return lost ? [{ ports: decision, cause: 'arrived' }] : [];
+  });
 }
 
-/** Closed external addresses, and closed ports that another owner uses. */
-function closings({ outcome }: Enforced): Map<string, ChangedPort> {
-  const external = outcome.closedServices.flatMap(({ externalAddresses, ports }) =>
-    externalAddresses.flatMap((address) =>
-      ports.map(({ protocol, port }): ChangedPort => ({ ports: onePort(protocol, port), cause: 'external', address })),
-    ),
-  );
-  const closed = [...outcome.shadowed, ...external.map(({ ports }) => ports)];
-  const decisionOn = lookupIn(closed.length > 0 ? outcome.decisions : []);
-  const taken = closed
+/** Closed ports that another owner uses. */
+function taken({ shadowed, external, decisions }: Outcome): ChangedPort[] {
+  const closed = [...shadowed, ...external.filter(({ state }) => state === 'closed')];
+  const decisionOn = lookupIn(closed.length > 0 ? decisions : []);
+  return closed
     .filter(({ protocol, first }) => decisionOn(protocol, first)?.state === 'forwarded')
-    .map((ports): ChangedPort => ({ ports, cause: 'taken' }));
-  return new Map([...taken, ...external].map((port) => [nameOfChange(port), port]));
+    .map((ports) => ({ ports, cause: 'taken' }));
+}
+
+function changedExternal(before: Outcome | undefined, next: Outcome): ChangedPort[] {
+  const restricted = (outcome: Outcome | undefined): Map<string, ExternalDecision> =>
+    new Map(outcome?.external.filter(isRestricted).map((one) => [`${one.hostIP} ${formatPorts(one)}`, one]));
+  const [was, is] = [restricted(before), restricted(next)];
+  return [
+    ...[...is].filter(([name, decision]) => !sameDecision(decision, was.get(name))),
+    ...[...was].filter(([name, { protocol }]) => !is.has(name) && protocol !== 'tcp'),
+  ].map(([, ports]) => ({ ports, cause: 'external', address: ports.hostIP }));
+}
+
+/** The UDP ports without a claim that a policy no longer hides, or hides from fewer clients. */
+function unguarded(before: Outcome, next: Outcome | undefined): ChangedPort[] {
+  if (before.policies.length === 0) return [];
+  if (!next?.policies.length) return [{ ports: { protocol: 'udp', first: 1, last: MAX_PORT }, cause: 'released' }];
+  const earlier = new Map(before.passes.map((pass) => [formatPorts(pass), pass]));
+  return next.passes
+    .filter((pass) => {
+      const old = earlier.get(formatPorts(pass));
+      return pass.protocol === 'udp' && !(old && sameData(limitOf(old), limitOf(pass)));
+    })
+    .map((ports) => ({ ports, cause: 'released' }));
+}
+
+function isRestricted(decision: Decision): boolean {
+  return decision.state === 'closed' || limitOf(decision) !== undefined;
 }
 
 function withdrawal(decision: Decision, podAddresses: readonly string[] | undefined): ChangedPort {

@@ -1,55 +1,93 @@
+// Every use of the conntrack program. Each command but an insertion is a pass over the kernel's whole table.
 import { familyOf } from '../../model/addresses.ts';
 import { type Protocol, parseProtocol } from '../../model/ports.ts';
-import { type Exec, ToolError } from '../../util/exec.ts';
+import { type Exec, INPUT, ToolError } from '../../util/exec.ts';
 import { BLOCKED_MARK } from '../render/schema.ts';
 
+/** A conntrack entry: `client` sends to `address`, and `backend` answers to `repliesTo`. */
 export interface Flow {
   readonly protocol: Protocol;
   readonly client: string;
-  /** Where the client sent its packets. */
+  readonly clientPort: number;
   readonly address: string;
   readonly port: number;
-  /** Who answers. */
   readonly backend: string;
   readonly backendPort: number;
+  readonly repliesTo: string;
+  readonly replyPort: number;
   readonly dnat: boolean;
   readonly masqueraded: boolean;
-  /** It carries `BLOCKED_MARK`. */
-  readonly blocked: boolean;
+  readonly unreplied: boolean;
+  /** It is in a conntrack zone other than the default. */
+  readonly zoned: boolean;
+  readonly mark: number;
+  readonly secondsLeft: number;
 }
 
-/** Always with the original address: by port alone, pods' connections to other hosts would match. */
-export type FlowFilter = Pick<Flow, 'protocol' | 'address'> & Partial<Pick<Flow, 'port' | 'backend' | 'backendPort'>>;
+const OPTIONS = [
+  ['client', '--orig-src'],
+  ['clientPort', '--orig-port-src'],
+  ['address', '--orig-dst'],
+  ['port', '--orig-port-dst'],
+  ['backend', '--reply-src'],
+  ['backendPort', '--reply-port-src'],
+  ['repliesTo', '--reply-dst'],
+  ['replyPort', '--reply-port-dst'],
+] as const;
+
+/** Always with an address of the node: by port alone, pods' connections to other hosts would match. */
+export type FlowFilter = Pick<Flow, 'protocol'> &
+  Partial<Pick<Flow, (typeof OPTIONS)[number][0]>> & { readonly only?: 'dnat' | 'unreplied' };
 
 /** A blocked flow stays tracked, and a rule stops its packets. */
 export type Ending = 'delete' | 'block';
 
 const TIMEOUT_MS = 20_000;
 const MAX_PASSES = 20;
-const BLOCKED = ` mark=${BLOCKED_MARK} `;
-const LINE = /^(\w+) .*?src=(\S+) dst=(\S+) sport=\d+ dport=(\d+) .*?src=(\S+) dst=(\S+) sport=(\d+)/;
+const TUPLE = 'src=(\\S+) dst=(\\S+) sport=(\\d+) dport=(\\d+)';
+const LINE = new RegExp(`^(\\w+) +\\d+ (\\d*).*?${TUPLE} .*?${TUPLE}(?:.*? mark=(\\d+))?`);
 
 export function parseFlow(line: string): Flow | undefined {
-  const [, name = '', client = '', address = '', port, backend = '', repliesTo, backendPort] = LINE.exec(line) ?? [];
+  const match = LINE.exec(line) ?? [];
+  const [, name = '', seconds, client = '', address = '', clientPort, port] = match;
+  const [backend = '', repliesTo = '', backendPort, replyPort, mark = 0] = match.slice(7);
   const protocol = parseProtocol(name);
   if (protocol === undefined) return undefined;
-  const dnat = backend !== address || backendPort !== port;
   return {
     protocol,
     client,
+    clientPort: Number(clientPort),
     address,
     port: Number(port),
     backend,
     backendPort: Number(backendPort),
-    dnat,
+    repliesTo,
+    replyPort: Number(replyPort),
+    dnat: backend !== address || backendPort !== port,
     masqueraded: repliesTo !== client,
-    blocked: line.includes(BLOCKED),
+    unreplied: line.includes('[UNREPLIED]'),
+    zoned: line.includes(' zone'),
+    mark: Number(mark),
+    secondsLeft: Number(seconds),
   };
+}
+
+export function isBlocked(flow: Flow): boolean {
+  return flow.mark === BLOCKED_MARK;
+}
+
+/** Equal for equal filters. */
+export function argumentsOf(filter: FlowFilter): string[] {
+  const args = ['-p', filter.protocol];
+  for (const [field, option] of OPTIONS) if (filter[field] !== undefined) args.push(option, `${filter[field]}`);
+  if (filter.only === 'dnat') args.push('--dst-nat');
+  if (filter.only === 'unreplied') args.push('--status', 'UNREPLIED');
+  return args;
 }
 
 export async function listFlows(
   exec: Exec,
-  protocol: Protocol | undefined,
+  filter: FlowFilter | undefined,
   visit: (flow: Flow) => void,
   signal?: AbortSignal,
 ): Promise<void> {
@@ -57,33 +95,14 @@ export async function listFlows(
     const flow = parseFlow(line);
     if (flow !== undefined) visit(flow);
   };
-  await exec.run('conntrack', ['-L', ...(protocol ? ['-p', protocol] : [])], {
-    onLine,
-    signal,
-    timeoutMs: TIMEOUT_MS,
-    background: true,
-  });
+  const args = ['-L', ...(filter ? argumentsOf(filter) : [])];
+  await exec.run('conntrack', args, { onLine, signal, timeoutMs: TIMEOUT_MS, background: true });
 }
 
-/** Each call is a pass over the whole table. A filter without a backend matches only DNAT flows. */
-export async function endFlows(
-  exec: Exec,
-  how: Ending,
-  { protocol, address, port, backend, backendPort }: FlowFilter,
-  signal?: AbortSignal,
-): Promise<void> {
-  const args = [
-    ...(how === 'delete' ? ['-D'] : ['-U', '--mark', `${BLOCKED_MARK}`]),
-    '-f',
-    `ipv${familyOf(address)}`,
-    '-p',
-    protocol,
-    '--orig-dst',
-    address,
-  ];
-  if (port !== undefined) args.push('--orig-port-dst', `${port}`);
-  args.push(...(backend === undefined ? ['--dst-nat'] : ['--reply-src', backend]));
-  if (backendPort !== undefined) args.push('--reply-port-src', `${backendPort}`);
+/** It acts in every zone. conntrack 1.4.7 cannot block a flow that is in one, and fails if the filter matches it. */
+export async function endFlows(exec: Exec, how: Ending, filter: FlowFilter, signal?: AbortSignal): Promise<void> {
+  const command = how === 'delete' ? ['-D'] : ['-U', '--mark', `${BLOCKED_MARK}`];
+  const args = [...command, '-f', `ipv${familyOf(filter.address ?? filter.repliesTo ?? '')}`, ...argumentsOf(filter)];
   for (let pass = 1; ; pass++) {
     try {
       await exec.run('conntrack', args, { onLine: () => {}, signal, timeoutMs: TIMEOUT_MS, background: true });
@@ -95,4 +114,13 @@ export async function endFlows(
       if (!said.includes("such conntrack doesn't exist") || pass === MAX_PASSES) throw error;
     }
   }
+}
+
+/** Puts back UDP flows that were neither translated nor answered. One that exists is left as it is. */
+export async function restoreFlows(exec: Exec, flows: readonly Flow[]): Promise<void> {
+  if (flows.length === 0) return;
+  const lines = flows.map(
+    (flow) => `-A --timeout ${Math.max(1, flow.secondsLeft)} --mark ${flow.mark} ${argumentsOf(flow).join(' ')}\n`,
+  );
+  await exec.run('conntrack', ['--load-file', INPUT], { input: lines.join(''), timeoutMs: TIMEOUT_MS });
 }

@@ -1,18 +1,27 @@
 import { networkInterfaces } from 'node:os';
-import { isLoopback, isWildcard, Networks } from '../../model/addresses.ts';
-import { type DecisionLookup, type Forwarded, lookupIn } from '../../model/decisions.ts';
-import { backendsOfPort, type Enforced, formatBackend } from '../../model/enforced.ts';
-import { cached } from '../../util/collections.ts';
+import { familyOf, isLoopback, isWildcard, Networks } from '../../model/addresses.ts';
+import { type Decision, type DecisionLookup, type Forwarded, limitOf, lookupIn } from '../../model/decisions.ts';
+import { addressesOfPod, type Backend, backendsOfTarget, type Enforced } from '../../model/enforced.ts';
+import { keyOf } from '../../model/objects.ts';
+import { portKey } from '../../model/ports.ts';
+import { cached, groupBy } from '../../util/collections.ts';
 import type { Flow } from './conntrack.ts';
 
 /** What the sweep needs to know about the node in order to judge a flow. */
 export interface FlowContext {
   readonly decisionOn: DecisionLookup;
+  /** kube-proxy runs in IPVS mode. */
+  readonly ipvs: boolean;
   isLocal(address: string): boolean;
-  /** The flow goes to a closed external address, from outside. */
-  isShutOut(flow: Flow): boolean;
-  /** The decision applies on the address that the flow goes to. */
-  captures(decision: Forwarded, flow: Flow): boolean;
+  /** In the node's pod networks, but no pod has it now. */
+  isVacantPodAddress(address: string): boolean;
+  /** On the external or load-balancer IP that the flow goes to, unless a forwarded port comes first there. */
+  externalOf(flow: Flow): Decision | undefined;
+  /** Conntrack does not know a flow's interface, so only its source can exclude it here. */
+  admits(decision: Decision, client: string): boolean;
+  /** The decision applies on this address of the node. */
+  captures(decision: Forwarded, address: string): boolean;
+  /** The flow's backend still serves the port, even if it gets no new flows. */
   isBackend(decision: Forwarded, flow: Flow): boolean;
   /** Some forwarded port still leads to the flow's backend, on its protocol. */
   isInUse(flow: Flow): boolean;
@@ -21,57 +30,81 @@ export interface FlowContext {
 export function flowContext(enforced: Enforced | undefined): FlowContext {
   // This leaves out links that are down, and so the Service addresses on `kube-ipvs0`.
   const own = new Set(Object.values(networkInterfaces()).flatMap((list) => list?.map(({ address }) => address) ?? []));
+  for (const address of enforced?.addresses.own ?? []) own.add(address);
   const isLocal = (address: string): boolean => own.has(address) || isLoopback(address);
-  if (enforced?.mode !== 'enforce') {
-    const never = (): boolean => false;
-    return {
-      decisionOn: () => undefined,
-      isLocal,
-      isShutOut: never,
-      captures: never,
-      isBackend: never,
-      isInUse: never,
-    };
-  }
+  return enforced?.mode === 'enforce' ? enforcingContext(enforced, isLocal) : { ...NOTHING_ENFORCED, isLocal };
+}
 
-  const { decisions, closedServices } = enforced.outcome;
-  const decisionOn = lookupIn(decisions);
-  const forwarded = decisions.filter((decision) => decision.state === 'forwarded');
-  const [nodeport, localPods] = [new Networks(enforced.addresses.nodeport), new Networks(enforced.addresses.localPods)];
-  const closedAddresses = new Set(
-    closedServices.flatMap(({ externalAddresses, ports }) =>
-      externalAddresses.flatMap((address) => ports.map(({ protocol, port }) => `${address} ${protocol} ${port}`)),
-    ),
+const NOTHING_ENFORCED: Omit<FlowContext, 'isLocal'> = {
+  decisionOn: () => undefined,
+  ipvs: false,
+  isVacantPodAddress: () => false,
+  externalOf: () => undefined,
+  admits: () => true,
+  captures: () => false,
+  isBackend: () => false,
+  isInUse: () => false,
+};
+
+function enforcingContext(enforced: Enforced, isLocal: FlowContext['isLocal']): FlowContext {
+  const { outcome, addresses, records, podAddresses } = enforced;
+  const decisionOn = lookupIn(outcome.decisions);
+  const forwarded = outcome.decisions.filter((decision) => decision.state === 'forwarded');
+  const bound = groupBy(
+    forwarded.filter(({ hostIP }) => hostIP !== undefined),
+    ({ protocol, first }) => portKey(protocol, first),
   );
-  const backends = new Map<Forwarded, Set<string>>();
-  let inUse: ReadonlySet<string> | undefined;
+  const external = new Map(outcome.external.map((one) => [`${one.hostIP} ${one.protocol} ${one.first}`, one]));
+  const [nodeport, localPods] = [new Networks(addresses.nodeport), new Networks(addresses.localPods)];
+  const pods = new Set(records.pods.flatMap((pod) => podAddresses.get(keyOf(pod)) ?? pod.addresses));
+  const sources = new Map<readonly string[], Networks>();
+  const inUse = new Map<string, boolean>();
+
+  /** Pods may share a port on different addresses. */
   const sharing = (decision: Forwarded): Forwarded[] =>
-    decision.hostIP === undefined
-      ? [decision]
-      : forwarded.filter(({ protocol, first }) => protocol === decision.protocol && first === decision.first);
+    (decision.hostIP && bound.get(portKey(decision.protocol, decision.first))) || [decision];
+  const serves = ({ target }: Forwarded, address: string, port?: number): boolean => {
+    if (target.kind === 'pod')
+      return (
+        addressesOfPod(enforced, target.pod).includes(address) &&
+        (port ?? target.port.containerPort) === target.port.containerPort
+      );
+    const backends = backendsOfTarget(enforced, target, familyOf(address));
+    const here = byAddress(backends.serving).get(address) ?? [];
+    return here.some((backend) => port === undefined || (backend.port ?? backends.port) === port);
+  };
+  const captures: FlowContext['captures'] = (decision, address) => {
+    if (isLoopback(address)) return false;
+    if (decision.target.kind === 'service') return nodeport.has(address);
+    return sharing(decision).some(({ hostIP }) => hostIP === undefined || isWildcard(hostIP) || hostIP === address);
+  };
   return {
     decisionOn,
+    ipvs: addresses.ipvs.length > 0,
     isLocal,
-    isShutOut({ client, address, protocol, port }) {
-      if (!closedAddresses.has(`${address} ${protocol} ${port}`) || isLocal(client) || localPods.has(client))
-        return false;
-      return !(isLocal(address) && decisionOn(protocol, port)?.state === 'forwarded');
+    captures,
+    isVacantPodAddress: (address) => localPods.has(address) && !pods.has(address) && !isLocal(address),
+    externalOf({ address, protocol, port }) {
+      const taken = isLocal(address) && decisionOn(protocol, port)?.state === 'forwarded';
+      return taken ? undefined : external.get(`${address} ${protocol} ${port}`);
     },
-    captures(decision, { address }) {
-      if (isLoopback(address)) return false;
-      if (decision.target.kind === 'service') return nodeport.has(address);
-      return sharing(decision).some(({ hostIP }) => hostIP === undefined || isWildcard(hostIP) || hostIP === address);
+    admits(decision, client) {
+      const grants = decision.state === 'closed' ? [] : limitOf(decision);
+      if (grants === undefined || isLocal(client) || localPods.has(client)) return true;
+      return grants.some(({ from }) => !from || cached(sources, from, () => new Networks(from)).has(client));
     },
-    isInUse({ protocol, backend }) {
-      inUse ??= new Set(
-        forwarded.flatMap((one) => backendsOfPort(enforced, one).map(({ address }) => `${one.protocol} ${address}`)),
-      );
-      return inUse.has(`${protocol} ${backend}`);
-    },
-    isBackend(decision, flow) {
-      const list = (): string[] => sharing(decision).flatMap((one) => backendsOfPort(enforced, one).map(formatBackend));
-      const port = decision.kind === 'range' ? 0 : flow.backendPort;
-      return cached(backends, decision, () => new Set(list())).has(formatBackend({ address: flow.backend, port }));
-    },
+    isBackend: (decision, { backend, backendPort }) =>
+      sharing(decision).some((one) => serves(one, backend, decision.kind === 'range' ? undefined : backendPort)),
+    isInUse: ({ protocol, backend }) =>
+      cached(inUse, `${protocol} ${backend}`, () =>
+        forwarded.some((one) => one.protocol === protocol && serves(one, backend)),
+      ),
   };
+}
+
+const indexes = new WeakMap<readonly Backend[], ReadonlyMap<string, readonly Backend[]>>();
+
+/** A thousand ports can share one list of a thousand backends, so each list is indexed once. */
+export function byAddress(backends: readonly Backend[]): ReadonlyMap<string, readonly Backend[]> {
+  return cached(indexes, backends, () => groupBy(backends, ({ address }) => address));
 }

@@ -3,14 +3,18 @@ import type { Clock } from '../../util/clock.ts';
 import type { Exec } from '../../util/exec.ts';
 import { Backoff, sleep, Wakeup } from '../../util/wait.ts';
 import { type ChangedPort, nameOfChange } from './changed-ports.ts';
-import { endFlows, listFlows } from './conntrack.ts';
+import { CleanupPlan, isDue, type Removal } from './cleanup-plan.ts';
+import { endFlows, type FlowFilter, listFlows, restoreFlows } from './conntrack.ts';
 import { type FlowContext, flowContext } from './flow-context.ts';
-import { CleanupPlan, isDue, type Removal } from './stale-flows.ts';
+
+/** While conntrack keeps failing, the oldest changes are forgotten beyond this many. */
+const MAX_PENDING = 200_000;
+/** A long sweep starts over after this time if new changes are waiting. */
+const SLICE_MS = 250;
 
 export interface SweepListener {
   swept(): void;
-  /** `first` marks the start of a run of failures. */
-  failed(error: unknown, first: boolean): void;
+  failed(error: unknown): void;
 }
 
 /** Deletes stale flows after the syncs, which never wait for it. */
@@ -38,13 +42,16 @@ export class Sweeper {
 
   add(changes: Iterable<ChangedPort>): void {
     for (const change of changes) this.#pending.set(nameOfChange(change), change);
+    for (const name of this.#pending.keys()) {
+      if (this.#pending.size <= MAX_PENDING) break;
+      this.#pending.delete(name);
+    }
     if (this.#pending.size > 0) this.#wakeup.notify();
   }
 
   async run(listener: SweepListener, signal: AbortSignal): Promise<void> {
     signal.addEventListener('abort', () => this.#running?.stop.abort());
     const backoff = new Backoff(500, 20_000);
-    let failing = false;
     for (await this.#wakeup.wait(signal); !signal.aborted; await this.#wakeup.wait(signal)) {
       const changes = [...this.#pending.values()];
       if (changes.length === 0) continue;
@@ -53,14 +60,12 @@ export class Sweeper {
         const started = this.#clock.now();
         await this.sweep(changes, signal);
         listener.swept();
-        failing = false;
         backoff.reset();
         // Under churn, spend at most about half the time in conntrack.
         await sleep(Math.min(this.#clock.now() - started, 250), signal, this.#clock);
       } catch (error) {
         if (signal.aborted) return;
-        listener.failed(error, !failing);
-        failing = true;
+        listener.failed(error);
         this.add(changes);
         await sleep(backoff.next(), signal, this.#clock);
       }
@@ -68,19 +73,22 @@ export class Sweeper {
   }
 
   async sweep(changes: readonly ChangedPort[], signal?: AbortSignal): Promise<void> {
-    const [protocol, ...others] = new Set(changes.map(({ ports }) => ports.protocol));
-    if (protocol === undefined) return;
+    if (changes.length === 0) return;
     const plan = new CleanupPlan(changes, this.#now());
-    await listFlows(this.#exec, others.length === 0 ? protocol : undefined, (flow) => plan.visit(flow), signal);
+    await listFlows(this.#exec, coveringFilter(changes), (flow) => plan.visit(flow), signal);
     const removals = plan.removals();
+    const sliceEnds = this.#clock.now() + SLICE_MS;
     for (const [index, removal] of removals.entries()) {
       signal?.throwIfAborted();
-      // Tidying up after a pool move can take minutes, and must not hold up newer, urgent work.
-      if (!removal.urgent && index > 0 && this.#pending.size > 0)
-        return this.add(removals.slice(index).map((left) => left.change));
+      // Tidying up after a pool move can take minutes, and must not hold up newer work.
+      if (this.#pending.size > 0 && index > 0 && (!removal.urgent || this.#clock.now() > sliceEnds)) {
+        // One removal may stand for several changes, so all are looked at again.
+        return this.add(changes);
+      }
       // Its filter may also have covered flows that are still stale.
-      if (!(await this.#carryOut(removal))) this.add([removal.change]);
+      if (!(await this.#carryOut(removal))) this.add(removal.restore ? changes : [removal.change]);
     }
+    if (removals.length > 0) this.add(plan.postponed);
   }
 
   /** False when newer decisions overtook it. */
@@ -96,6 +104,7 @@ export class Sweeper {
       throw error;
     } finally {
       this.#running = undefined;
+      await restoreFlows(this.#exec, removal.restore ?? []);
     }
   }
 
@@ -103,4 +112,12 @@ export class Sweeper {
     this.#context ??= flowContext(this.#enforced);
     return this.#context;
   }
+}
+
+/** The less conntrack prints, the less there is to parse. A UDP port also matters as the source of a pod's flow. */
+function coveringFilter(changes: readonly ChangedPort[]): FlowFilter | undefined {
+  const [protocol, ...others] = new Set(changes.map(({ ports }) => ports.protocol));
+  if (protocol === undefined || others.length > 0) return undefined;
+  const [port, ...more] = new Set(changes.flatMap(({ ports }) => [ports.first, ports.last]));
+  return protocol === 'tcp' && more.length === 0 ? { protocol, port } : { protocol };
 }

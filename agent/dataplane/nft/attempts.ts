@@ -1,10 +1,12 @@
-import { type Protocol, portKey } from '../../model/ports.ts';
-import { ATTEMPTS, PORT_ATTEMPTS, protocolOf } from '../render/schema.ts';
+// What the rules record about clients of closed ports.
+import { onePort, type Ports, type Protocol, portKey } from '../../model/ports.ts';
+import { ATTEMPTS, CLOSED, PORT_ATTEMPTS, protocolOf } from '../render/schema.ts';
+import type { ListedElement } from './listing.ts';
 import type { Nft } from './nft.ts';
 
 export type AttemptListener = (by: keyof typeof ATTEMPTS, protocol: Protocol, count: number) => void;
 
-/** Connection attempts on closed ports, from the kernel's counters, which start again with every new table. */
+/** Connection attempts on closed ports, from the kernel's counters. The totals start again with every load. */
 export class Attempts {
   readonly #nft: Nft;
   readonly #listener: AttemptListener;
@@ -18,7 +20,7 @@ export class Attempts {
   /** Reports those since the last call. */
   async collect(): Promise<void> {
     for (const by of ['decision', 'guard'] as const) {
-      for (const { key, packets } of (await this.#nft.read(ATTEMPTS[by])) ?? []) {
+      for (const { key, packets } of (await this.#nft.readSmall(ATTEMPTS[by])) ?? []) {
         const protocol = protocolOf(key[0]);
         if (protocol === undefined) continue;
         const before = this.#seen.get(`${by} ${protocol}`) ?? 0;
@@ -34,11 +36,20 @@ export class Attempts {
 
   /** By `portKey`. */
   async perPort(): Promise<Map<number, number>> {
-    const counts = new Map<number, number>();
-    for (const { key, packets } of (await this.#nft.read(PORT_ATTEMPTS)) ?? []) {
-      const protocol = protocolOf(key[0]);
-      if (protocol !== undefined) counts.set(portKey(protocol, Number(key[1])), packets);
-    }
-    return counts;
+    const counters = withPorts(await this.#nft.readLarge(PORT_ATTEMPTS));
+    return new Map(counters.map(({ protocol, first, packets }) => [portKey(protocol, first), packets]));
   }
+}
+
+/** Where refused flows outlive the table. It asks the kernel, since another agent may have closed the ports. */
+export async function closedDatagramPorts(nft: Nft): Promise<Ports[]> {
+  return withPorts(await nft.readLarge(CLOSED)).filter(({ protocol }) => protocol !== 'tcp');
+}
+
+/** For a set whose key starts with protocol and port. */
+function withPorts(elements: readonly ListedElement[]): (ListedElement & Ports)[] {
+  return elements.flatMap((element) => {
+    const protocol = protocolOf(element.key[0]);
+    return protocol ? [{ ...element, ...onePort(protocol, Number(element.key[1])) }] : [];
+  });
 }

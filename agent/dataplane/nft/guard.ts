@@ -2,6 +2,8 @@ import type { Clock } from '../../util/clock.ts';
 
 /** When the guard must be written. It lives in the kernel only as long as the agent keeps renewing it. */
 export class GuardLease {
+  /** A policy selects the node. Its guard is an element without a time-out, which needs no lease. */
+  permanent = false;
   readonly #timeoutMs: number;
   readonly #clock: Clock;
   #expires = 0;
@@ -14,7 +16,7 @@ export class GuardLease {
   }
 
   get active(): boolean {
-    return this.#clock.now() < this.#expires;
+    return this.permanent || this.#clock.now() < this.#expires;
   }
 
   get msUntilRenewal(): number {

@@ -1,50 +1,130 @@
-import type { Clock } from '../../util/clock.ts';
-import { type Exec, INPUT, ToolError } from '../../util/exec.ts';
-import type { NftSet } from '../render/schema.ts';
+import { type Clock, systemClock } from '../../util/clock.ts';
+import { type Exec, INPUT, type Run, systemExec, ToolError } from '../../util/exec.ts';
+import { type NftSet, TABLE, TABLE_NAME } from '../render/schema.ts';
 import type { Command } from '../render/transaction.ts';
-import { type Listing, parseListing } from './listing.ts';
-import { type ListedElement, SetReader } from './set-reader.ts';
+import { elementsIn, type ListedElement, type Listing, parseListing } from './listing.ts';
+import { SetReader } from './set-reader.ts';
+
+export interface NftOptions {
+  /** The next is used once one crashes. */
+  readonly programs?: readonly string[];
+  readonly exec?: Exec;
+  readonly clock?: Clock;
+  switched?(to: string, cause: ToolError): void;
+}
+
+/**
+ * Before it does anything, nft 1.0.6 reads every chain of every table, and for `list table` every element too
+ * (netfilter bug 1735). A terse `list ruleset` in the same call stops it reading elements, and a final
+ * `list chain` makes it read that chain only. Hardly anyone uses the family arp, so listing it costs nothing.
+ */
+const UNUSED_FAMILY = 'arp';
 
 /** Every use of the nft program. */
 export class Nft {
+  readonly #options: NftOptions;
   readonly #exec: Exec;
   readonly #reader: SetReader;
+  #programs: readonly string[];
 
-  constructor(exec: Exec, clock: Clock) {
-    this.#exec = exec;
-    this.#reader = new SetReader(exec, clock);
+  constructor(options: NftOptions = {}) {
+    this.#options = options;
+    this.#programs = options.programs ?? [];
+    this.#exec = options.exec ?? systemExec;
+    this.#reader = new SetReader(this.#exec, options.clock ?? systemClock);
   }
 
-  async apply(text: string, ...flags: string[]): Promise<void> {
-    await this.#exec.run('nft', [...flags, '-f', INPUT], { input: text, timeoutMs: timeoutFor(text.length) });
+  get program(): string {
+    return this.#programs[0] ?? 'nft';
   }
 
-  applyJson(commands: readonly Command[]): Promise<void> {
-    return this.apply(JSON.stringify({ nftables: commands }), '-j');
+  /** Such as `1.0.6`. */
+  async version(): Promise<string> {
+    return /v(\S+)/.exec(await this.run(['--version']))?.[1] ?? 'unknown';
   }
 
-  /** Missing when what `args` lists does not exist. */
-  async list(args: readonly string[], expectedBytes = 0, signal?: AbortSignal): Promise<Listing | undefined> {
-    try {
-      const timeoutMs = timeoutFor(expectedBytes);
-      return parseListing(await this.#exec.run('nft', ['-nn', ...args], { signal, timeoutMs }));
-    } catch (error) {
-      if (error instanceof ToolError && error.stderr.includes('No such file or directory')) return undefined;
-      throw error;
-    }
+  run(args: readonly string[], options?: Run): Promise<string> {
+    return this.#withWorkingProgram((program) => this.#exec.run(program, args, options));
   }
 
-  /** For small sets. Missing when the set, or the table, does not exist. */
-  read(set: NftSet): Promise<ListedElement[] | undefined> {
-    return this.#reader.read(set);
+  /** With `smallChain`, which must exist, nft reads no other table. It then knows no elements either. */
+  applyText(text: string, smallChain?: string): Promise<void> {
+    if (smallChain === undefined) return this.#apply(text);
+    return this.#apply(`list ruleset ${UNUSED_FAMILY}\n${text}list chain ${TABLE_NAME} ${smallChain}\n`, '-t');
+  }
+
+  applyJson(commands: readonly Command[], smallChain?: string): Promise<void> {
+    if (smallChain === undefined) return this.#apply(JSON.stringify({ nftables: commands }), '-j');
+    const first = { list: { ruleset: { family: UNUSED_FAMILY } } };
+    const last = { list: { chain: { family: TABLE.family, table: TABLE.name, name: smallChain } } };
+    return this.#apply(JSON.stringify({ nftables: [first, ...commands, last] }), '-t', '-j');
+  }
+
+  /** Fails as `applyText` would, and changes nothing. */
+  check(text: string): Promise<void> {
+    return this.#apply(text, '--check');
+  }
+
+  /** The table without its elements. Missing when there is none. */
+  async listTable(options?: Run): Promise<Listing | undefined> {
+    const text = await this.#list(['-nn', '-t', `list ruleset ${UNUSED_FAMILY}; list table ${TABLE_NAME}`], options);
+    return text === undefined ? undefined : parseListing(text);
+  }
+
+  /** It leaves out the sets that do not exist. nft 1.0.6 can list only one set in a call, unless it is interactive. */
+  async listSets(sets: readonly NftSet[], options?: Run): Promise<Listing> {
+    const stdin = sets.map((set) => `${listCommand(set)}\n`).join('');
+    return parseListing((await this.#list(['-nn', '-i'], { ...options, stdin })) ?? '');
+  }
+
+  /** Takes under a millisecond, but other reads wait for it: for sets of a few elements only. */
+  async readSmall(set: NftSet): Promise<ListedElement[] | undefined> {
+    const json = await this.#withWorkingProgram((program) => this.#reader.ask(program, listCommand(set)));
+    return json === undefined ? undefined : elementsIn(json);
+  }
+
+  /** In a process of its own, for which nothing else waits. */
+  async readLarge(set: NftSet): Promise<ListedElement[]> {
+    const json = await this.#list(['-j', listCommand(set)], { background: true });
+    return json === undefined ? [] : elementsIn(json);
   }
 
   close(): void {
     this.#reader.close();
   }
+
+  async #apply(input: string, ...flags: string[]): Promise<void> {
+    // Long enough for a slow board with a large table, yet short for a hang on a small one.
+    await this.run([...flags, '-f', INPUT], { input, timeoutMs: 10_000 + Math.round(input.length / 50) });
+  }
+
+  async #list(args: readonly string[], options: Run | undefined): Promise<string | undefined> {
+    try {
+      return await this.run(args, options);
+    } catch (error) {
+      if (error instanceof ToolError && error.stderr.includes('Error: No such file or directory')) return undefined;
+      throw error;
+    }
+  }
+
+  /** Never goes back to an earlier program: what a newer nft has written can crash an older one. */
+  async #withWorkingProgram<T>(call: (program: string) => Promise<T>): Promise<T> {
+    for (;;) {
+      const { program } = this;
+      try {
+        return await call(program);
+      } catch (error) {
+        // Another call has moved on already.
+        if (program !== this.program) continue;
+        const broken = error instanceof ToolError && (error.kind === 'crashed' || error.kind === 'missing');
+        if (!broken || this.#programs.length < 2) throw error;
+        this.#programs = this.#programs.slice(1);
+        this.#options.switched?.(this.program, error);
+      }
+    }
+  }
 }
 
-/** Long enough for a slow board with a large table, yet short for a hang on a small one. */
-function timeoutFor(bytes: number): number {
-  return 10_000 + Math.round(bytes / 50);
+function listCommand({ name, value }: NftSet): string {
+  return `list ${value ? 'map' : 'set'} ${TABLE_NAME} ${name}`;
 }

@@ -1,20 +1,13 @@
 import { createInterface } from 'node:readline';
 import type { Clock } from '../../util/clock.ts';
-import type { Child, Exec } from '../../util/exec.ts';
-import { type NftSet, TABLE_NAME } from '../render/schema.ts';
+import { cached } from '../../util/collections.ts';
+import { codeOf } from '../../util/errors.ts';
+import { type Child, type Exec, failureOf } from '../../util/exec.ts';
+import { Serial } from '../serial.ts';
 
 const TIMEOUT_MS = 5000;
 /** nft keeps each line in its history, so the process is replaced now and then. */
 const READS_PER_PROCESS = 5000;
-
-type Scalar = string | number;
-type Value = Scalar | { readonly concat: readonly Scalar[] };
-type Listed = Value | { readonly elem: { readonly val: Value; readonly counter?: { readonly packets: number } } };
-
-export interface ListedElement {
-  readonly key: readonly Scalar[];
-  readonly packets: number;
-}
 
 /**
  * Lists small sets through one long-lived `nft -i`. That takes under a millisecond, so the table can be
@@ -23,9 +16,10 @@ export interface ListedElement {
 export class SetReader {
   readonly #exec: Exec;
   readonly #clock: Clock;
-  #process: Child | undefined;
-  #reads = 0;
-  #queue: Promise<unknown> = Promise.resolve();
+  readonly #serial = new Serial();
+  /** Callers share a command that has not been sent yet, so the queue holds each command once. */
+  readonly #waiting = new Map<string, Promise<string | undefined>>();
+  #running: { readonly program: string; readonly child: Child; reads: number } | undefined;
   #reply: ((line: string | undefined | Error) => void) | undefined;
 
   constructor(exec: Exec, clock: Clock) {
@@ -33,29 +27,30 @@ export class SetReader {
     this.#clock = clock;
   }
 
-  /** Missing when the set, or the table, does not exist. */
-  read(set: NftSet): Promise<ListedElement[] | undefined> {
-    const result = this.#queue
-      .then(() => this.#ask(`list set ${TABLE_NAME} ${set.name}`))
-      .then((line) => (line === undefined ? undefined : elementsIn(line)));
-    this.#queue = result.catch(() => {});
-    return result;
+  /** Returns nft's JSON. Missing when the set, or the table, does not exist. */
+  ask(program: string, command: string): Promise<string | undefined> {
+    return cached(this.#waiting, command, () =>
+      this.#serial.run(() => {
+        this.#waiting.delete(command);
+        return this.#send(program, command);
+      }),
+    );
   }
 
-  close(): void {
-    const process = this.#process;
-    this.#process = undefined;
-    process?.kill('SIGKILL');
-    for (const stream of process?.stdio ?? []) stream?.destroy();
-    this.#reply?.(new Error('nft -i was stopped'));
+  close(cause = new Error('nft -i was stopped')): void {
+    const child = this.#running?.child;
+    this.#running = undefined;
+    child?.kill('SIGKILL');
+    for (const stream of child?.stdio ?? []) stream?.destroy();
+    this.#reply?.(cause);
   }
 
-  #ask(command: string): Promise<string | undefined> {
-    if (++this.#reads % READS_PER_PROCESS === 0) this.close();
-    this.#process ??= this.#start();
-    this.#process.stdin.write(`${command}\n`);
+  #send(program: string, command: string): Promise<string | undefined> {
+    if (this.#running?.program !== program || ++this.#running.reads === READS_PER_PROCESS) this.close();
+    this.#running ??= { program, child: this.#start(program), reads: 0 };
+    this.#running.child.stdin.write(`${command}\n`);
     return new Promise((resolve, reject) => {
-      const cancel = this.#clock.after(TIMEOUT_MS, () => this.close());
+      const cancel = this.#clock.after(TIMEOUT_MS, () => this.close(failureOf(program, { hungMs: TIMEOUT_MS })));
       this.#reply = (reply) => {
         cancel();
         this.#reply = undefined;
@@ -65,34 +60,27 @@ export class SetReader {
     });
   }
 
-  #start(): Child {
-    const process = this.#exec.start('nft', ['-j', '-i']);
-    const stop = (): void => {
-      if (this.#process === process) this.close();
+  #start(program: string): Child {
+    const child = this.#exec.start(program, ['-j', '-i']);
+    const stop = (cause: Error): void => {
+      if (this.#running?.child === child) this.close(cause);
     };
-    process.on('error', stop).on('exit', stop).stdin.on('error', stop);
-    createInterface(process.stdout)
-      .on('error', stop)
+    child.on('error', (error) => stop(failureOf(program, { code: codeOf(error) })));
+    child.on('exit', (exitCode, signal) => stop(failureOf(program, { exitCode, signal })));
+    // A broken pipe means that the process has ended, and `exit` tells why.
+    const ignore = (): void => {};
+    child.stdin.on('error', ignore);
+    createInterface(child.stdout)
+      .on('error', ignore)
       .on('line', (line) => {
         if (line.includes('{"nftables"')) this.#reply?.(line.slice(line.indexOf('{')));
       });
-    createInterface(process.stderr)
-      .on('error', stop)
-      .on('line', (line) => {
-        if (line.includes('Error:'))
-          this.#reply?.(line.includes('No such file') ? undefined : new Error(`nft failed: ${line}`));
+    createInterface(child.stderr)
+      .on('error', ignore)
+      .on('line', (stderr) => {
+        if (!stderr.includes('Error:')) return;
+        this.#reply?.(stderr.includes('No such file') ? undefined : failureOf(program, { stderr }));
       });
-    return process;
+    return child;
   }
-}
-
-function elementsIn(line: string): ListedElement[] {
-  const { nftables }: { nftables: { set?: { elem?: Listed[] } }[] } = JSON.parse(line);
-  return nftables
-    .flatMap(({ set }) => set?.elem ?? [])
-    .map((listed) => {
-      const { val, counter } =
-        typeof listed === 'object' && 'elem' in listed ? listed.elem : { val: listed, counter: undefined };
-      return { key: typeof val === 'object' ? val.concat : [val], packets: counter?.packets ?? 0 };
-    });
 }

@@ -58,9 +58,9 @@ function redeclare({ name, key, flags }: NftSet, elem: readonly Json[]): Command
 /** Works whether or not the table exists. */
 export const DELETE_TABLE = `add table ${TABLE_NAME}\ndelete table ${TABLE_NAME}\n`;
 
-/** Replaces the table in one transaction. */
+/** Declares the whole table. */
 export function tableText(chains: readonly Chain[], elementsOf: (set: NftSet) => readonly string[]): string {
-  return DELETE_TABLE + inTable([...SETS.map((set) => setText(set, elementsOf(set))), ...chains.map(chainText)]);
+  return inTable([...SETS.map((set) => setText(set, elementsOf(set))), ...chains.map(chainText)]);
 }
 
 /** nft 1.0.6 has no JSON for a rule that updates a map. A chain that nothing jumps to yet changes nothing. */

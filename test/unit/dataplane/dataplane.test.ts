@@ -31,7 +31,9 @@ function startAgent({ clock = new ManualClock(), exec = new FakePrograms(clock) 
     store.services.set('default/web', serviceRecord('web', { [ANNOTATIONS.listen]: pool }, { nodePort: 30080 }));
     return dataplane.sync({ desired: planFrom(store, planner, overrides), guard: 'hold' });
   };
-  return { clock, exec, dataplane, sync, watch, warnings, drift, sweeps };
+  const syncBackends = () =>
+    dataplane.sync({ desired: { ...planFrom(store, planner), backends: new Map() }, guard: 'hold' });
+  return { clock, exec, dataplane, sync, syncBackends, watch, warnings, drift, sweeps };
 }
 
 describe('drift', () => {
@@ -49,18 +51,45 @@ describe('drift', () => {
     expect(await sync('bar')).toMatchObject({ kind: 'full' });
   });
 
-  test('an edit that interrupts a check causes no warning and no load', async () => {
-    const { clock, exec, dataplane, sync } = startAgent();
+  test('an edit during a check causes no warning and no load', async () => {
+    const { clock, exec, sync, watch, warnings } = startAgent();
     await sync('foo');
-    exec.faults.list = 'hang';
-    const check = dataplane.inspect('chains');
-    await clock.advance(1);
-    exec.faults = {};
+    exec.faults.list = 'slow';
+    watch();
+    await clock.advance(1000);
+    expect(exec.count('list')).toBe(1);
 
     expect(await sync('bar')).toMatchObject({ kind: 'incremental' });
+    await clock.advance(60_000);
 
-    expect(await check).toBeUndefined();
-    expect([exec.count('list'), exec.count('load')]).toEqual([2, 1]);
+    expect([warnings, exec.count('load')]).toEqual([[], 1]);
+  });
+
+  test('while a listing is slow, a change of backends waits for it and a closing does not', async () => {
+    const { clock, exec, dataplane, sync, syncBackends } = startAgent();
+    await sync('foo');
+    exec.faults.list = 'hang';
+    dataplane.inspect('chains');
+    await clock.advance(200);
+
+    expect(await syncBackends()).toBe('deferred');
+    expect(await sync('bar')).toMatchObject({ kind: 'incremental' });
+    await clock.advance(2000);
+    expect(await syncBackends()).not.toBe('deferred');
+  });
+
+  test('it counts as failing from the drift until the repair', async () => {
+    const { clock, exec, dataplane, sync, watch } = startAgent();
+    await sync('bar');
+    watch();
+    expect(dataplane.failing).toBe(false);
+
+    exec.table = undefined;
+    await clock.advance(1000);
+    expect(dataplane.failing).toBe(true);
+
+    await sync('bar');
+    expect(dataplane.failing).toBe(false);
   });
 });
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
+import { CleanupPlan, isDue } from '../../../agent/dataplane/conntrack/cleanup-plan.ts';
 import { parseFlow } from '../../../agent/dataplane/conntrack/conntrack.ts';
-import { CleanupPlan, isDue } from '../../../agent/dataplane/conntrack/stale-flows.ts';
 import { podRecord, serviceRecord } from '../../support/records.ts';
 
 const NODE = '192.0.2.10';
@@ -19,7 +19,8 @@ function contextWith(decision) {
   return {
     decisionOn: () => decision && { owner, target: { kind: 'service' }, ...decision },
     isLocal: (address) => address === NODE,
-    isShutOut: () => false,
+    externalOf: () => undefined,
+    admits: () => true,
     captures: () => true,
     isInUse: ({ backend }) => backend === '10.0.0.1',
     isBackend: (_decision, { backend }) => backend === '10.0.0.1',
@@ -31,7 +32,9 @@ function filtersFor(change, decision, flows) {
   for (const one of flows) plan.visit(one);
   return plan
     .removals()
-    .map(({ how, filter }) => [...(how === 'block' ? [how] : []), ...Object.values(filter)].join(' '));
+    .map(({ how, filter }) =>
+      [...(how === 'block' ? [how] : []), ...Object.values({ ...filter, only: '' })].join(' ').trim(),
+    );
 }
 
 test("closing takes one deletion per port, and spares other hosts' and host processes' flows", () => {

@@ -10,7 +10,7 @@ const [fault, off] = [{ type: 'fault' }, { type: 'switch_off' }];
 test.each([
   ['the first live sync loads', unknown, live, loaded, 'load'],
   ['the first sync from a snapshot looks first', unknown, snapshot, unknown, 'inspect'],
-  ['an intact table is kept', unknown, { type: 'inspected', stamp: 1, intact: true }, adopted, 'keep'],
+  ['an intact table is kept', unknown, { type: 'inspected', stamp: 1, intact: true }, adopted, 'adopt'],
   ['any other is replaced', unknown, { type: 'inspected', stamp: 1, intact: false }, loaded, 'load'],
   ['a look that fails settles nothing', unknown, fault, unknown, 'none'],
   ['a change is sent as a difference', loaded, { ...live, changed: true }, loaded, 'edit'],

@@ -1,0 +1,173 @@
+// Sorts one listing of conntrack into the fewest commands that end the stale flows and no others. No I/O.
+import { contains, type Protocol, portKey } from '../../model/ports.ts';
+import { cached, groupBy } from '../../util/collections.ts';
+import type { ChangedPort } from './changed-ports.ts';
+import { argumentsOf, type Ending, type Flow, type FlowFilter, isBlocked } from './conntrack.ts';
+import type { FlowContext } from './flow-context.ts';
+import { dependsOnClient, endingOf, isOrphaned, isVacated, judge, wasRefused } from './verdict.ts';
+
+/** How many flows a plan holds. The rest wait for the next listing. */
+const MAX_FLOWS = 10_000;
+/** With more refused ports than this on one address, a pass over conntrack for each would take too long. */
+const MAX_REFUSED_PORTS = 64;
+
+export interface Removal {
+  readonly how: Ending;
+  readonly filter: FlowFilter;
+  /** One of its flows, to judge again when decisions change. */
+  readonly sample: Flow;
+  readonly change: ChangedPort;
+  readonly urgent: boolean;
+  /** Other flows that the filter matches, to be put back. */
+  readonly restore?: readonly Flow[];
+}
+
+type Stale = Omit<Removal, 'filter'>;
+
+/** Whether a removal that was planned from an earlier listing is still right. */
+export function isDue(removal: Removal, now: FlowContext): boolean {
+  const { sample, change, filter, restore } = removal;
+  if (filter.replyPort !== undefined) return isOrphaned(sample, change, now);
+  if (judge(sample, change, now) === 'keep') return false;
+  return restore !== undefined || filtersFor(removal, now).some((one) => nameOf(one) === nameOf(filter));
+}
+
+/** Widest first. Flows may start after the listing, so a whole port or backend is taken only where we send no new ones. */
+function filtersFor({ how, sample, change }: Stale, now: FlowContext): FlowFilter[] {
+  const exact = exactly(sample);
+  if (dependsOnClient(sample, change, now)) return [{ ...exact, client: sample.client }];
+  if (!sample.dnat) return [exact];
+  if (change.ports.first !== change.ports.last) return now.isInUse(sample) ? [exact] : [byBackend(sample), exact];
+  const shared = change.cause === 'withdrawn' && change.podAddresses;
+  return how === 'delete' && !shared && isVacated(sample, change, now) ? [byPort(sample), exact] : [exact];
+}
+
+export class CleanupPlan {
+  /** The changes with stale flows for which the plan had no room. */
+  readonly postponed = new Set<ChangedPort>();
+  readonly #now: FlowContext;
+  readonly #single: ReadonlyMap<number, readonly ChangedPort[]>;
+  readonly #ranges: readonly ChangedPort[];
+  readonly #onPort = new Map<number, readonly ChangedPort[]>();
+  /** One flow for each narrowest filter. */
+  readonly #stale = new Map<string, Stale>();
+  readonly #orphans = new Map<string, Removal>();
+  /** The filters that would match a flow that must not end in that way. */
+  readonly #unsafe: Readonly<Record<Ending, Set<string>>> = { delete: new Set(), block: new Set() };
+  /** UDP flows to the node that look like refused ones, and are to stay. */
+  readonly #unanswered: Flow[] = [];
+
+  constructor(changes: readonly ChangedPort[], now: FlowContext) {
+    this.#now = now;
+    this.#ranges = changes.filter(({ ports }) => ports.first !== ports.last);
+    const single = changes.filter(({ ports }) => ports.first === ports.last);
+    this.#single = groupBy(single, ({ ports }) => portKey(ports.protocol, ports.first));
+  }
+
+  visit(flow: Flow): void {
+    if (flow.protocol === 'udp' && flow.masqueraded && this.#visitOutbound(flow)) return;
+    const changes = this.#changesOn(flow.protocol, flow.port);
+    for (const change of changes) {
+      const verdict = judge(flow, change, this.#now);
+      if (verdict === 'keep') continue;
+      const stale = { how: endingOf(flow, change, this.#now), sample: flow, change, urgent: verdict === 'stale' };
+      if (stale.how === 'block') this.#spare(flow, 'delete', true);
+      // conntrack cannot block a flow in a zone. It stays tracked, so that the rules go on cutting it.
+      if (stale.how === 'block' && flow.zoned) this.#spare(flow, 'block', true);
+      else if (stale.how === 'delete' || !isBlocked(flow)) this.#add(stale);
+      return;
+    }
+    this.#spare(flow, 'delete', changes.length > 0);
+    if (!isBlocked(flow)) this.#spare(flow, 'block', changes.length > 0);
+  }
+
+  /** Urgent ones first, and of those the ones of small changes, so that no change waits behind a large one. */
+  removals(): Removal[] {
+    const removals = new Map(this.#orphans);
+    const stale = [...this.#stale.values()];
+    const refused = groupBy(stale.filter(isUnansweredUdp), ({ sample }) => nameOf(allUnanswered(sample)));
+    for (const one of stale) {
+      const all = allUnanswered(one.sample);
+      const many = isUnansweredUdp(one) && (refused.get(nameOf(all))?.length ?? 0) > MAX_REFUSED_PORTS;
+      const filters = [...(many ? [all] : []), ...filtersFor(one, this.#now)];
+      const filter = filters.find((filter) => !this.#unsafe[one.how].has(nameOf(filter)));
+      if (filter === undefined) continue;
+      const restore = (): Flow[] => this.#unanswered.filter(({ address }) => address === all.address);
+      cached(removals, `${one.how} ${nameOf(filter)}`, () => ({
+        ...one,
+        filter,
+        ...(filter === all && { restore: restore() }),
+      }));
+    }
+    const byChange = groupBy(removals.values(), ({ change }) => change);
+    const size = ({ change }: Removal): number => byChange.get(change)?.length ?? 0;
+    return [...removals.values()].sort((a, b) => Number(b.urgent) - Number(a.urgent) || size(a) - size(b));
+  }
+
+  #visitOutbound(flow: Flow): boolean {
+    const { protocol, client, repliesTo, replyPort } = flow;
+    const change = this.#changesOn(protocol, replyPort).find((one) => isOrphaned(flow, one, this.#now));
+    if (change === undefined) return false;
+    const filter = { protocol, client, repliesTo, replyPort };
+    this.#orphans.set(nameOf(filter), { how: 'delete', filter, sample: flow, change, urgent: true });
+    return true;
+  }
+
+  #changesOn(protocol: Protocol, port: number): readonly ChangedPort[] {
+    const key = portKey(protocol, port);
+    const single = this.#single.get(key) ?? NONE;
+    if (this.#ranges.length === 0) return single;
+    return cached(this.#onPort, key, () => {
+      const inRange = this.#ranges.filter(({ ports }) => ports.protocol === protocol && contains(ports, port));
+      return inRange.length === 0 ? single : [...single, ...inRange];
+    });
+  }
+
+  #add(stale: Stale): void {
+    const name = `${stale.how} ${nameOf(filtersFor(stale, this.#now).at(-1) ?? stale.sample)}`;
+    if (this.#stale.has(name)) return;
+    if (this.#stale.size < MAX_FLOWS) this.#stale.set(name, stale);
+    else this.postponed.add(stale.change);
+  }
+
+  #spare(flow: Flow, from: Ending, onChangedPort: boolean): void {
+    const unsafe = this.#unsafe[from];
+    if (onChangedPort) unsafe.add(nameOf(exactly(flow)));
+    if (onChangedPort && flow.dnat) unsafe.add(nameOf(byPort(flow)));
+    if (onChangedPort && flow.zoned) unsafe.add(nameOf({ ...exactly(flow), client: flow.client }));
+    if (this.#ranges.length > 0 && flow.dnat && this.#now.isLocal(flow.address)) unsafe.add(nameOf(byBackend(flow)));
+    if (from === 'block' || flow.protocol !== 'udp' || !flow.unreplied) return;
+    if (flow.backend !== flow.address || !this.#now.isLocal(flow.address)) return;
+    // Only an entry that holds nothing but its addresses and mark can be put back as it was.
+    const plain = !flow.dnat && !flow.masqueraded && flow.replyPort === flow.clientPort && !flow.zoned;
+    if (plain && this.#unanswered.length < MAX_FLOWS) this.#unanswered.push(flow);
+    else unsafe.add(nameOf(allUnanswered(flow)));
+  }
+}
+
+const NONE: readonly ChangedPort[] = [];
+
+function isUnansweredUdp({ sample }: Stale): boolean {
+  return sample.protocol === 'udp' && wasRefused(sample) && sample.unreplied;
+}
+
+function exactly({ protocol, address, port, backend, backendPort, dnat, unreplied }: Flow): FlowFilter {
+  return { protocol, address, port, backend, backendPort, ...(!dnat && unreplied && { only: 'unreplied' }) };
+}
+
+function byPort({ protocol, address, port }: Flow): FlowFilter {
+  return { protocol, address, port, only: 'dnat' };
+}
+
+function byBackend({ protocol, address, backend }: Flow): FlowFilter {
+  return { protocol, address, backend };
+}
+
+/** conntrack has no filter for a range of ports. */
+function allUnanswered({ protocol, address }: Flow): FlowFilter {
+  return { protocol, address, backend: address, only: 'unreplied' };
+}
+
+function nameOf(filter: FlowFilter): string {
+  return argumentsOf(filter).join(' ');
+}
