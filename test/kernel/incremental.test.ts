@@ -11,19 +11,23 @@ import { parseListing } from '../../agent/dataplane/nft/listing.ts';
 import { keyOf } from '../../agent/model/objects.ts';
 import { Planner } from '../../agent/policy/planner.ts';
 import { anyNode, anyPod, anyService, anySlice } from '../support/generated.ts';
-import { ANNOTATIONS, nodeIn, planFrom, SETTINGS, serviceRecord } from '../support/records.ts';
+import {
+  ANNOTATIONS,
+  HOST,
+  nodeIn,
+  planFrom,
+  policyRecord,
+  RULES,
+  SETTINGS,
+  serviceRecord,
+} from '../support/records.ts';
 
 const log = pino({ level: 'silent' });
 const nothing = () => {};
-const PROGRAM = {
-  closed: 'release',
-  guardRange: SETTINGS.guardRange,
-  nodeportAddresses: 'primary',
-  markBit: 12,
-};
+const host = { ...HOST, addresses: ['192.0.2.10', '2001:db8::10'], uplinks: ['eth0'] };
 
 function newAgent(store, flags, leases) {
-  const settings = { ...SETTINGS, ...PROGRAM, ...flags };
+  const settings = { ...SETTINGS, ...RULES, ...flags };
   const planner = new Planner(settings, leases);
   const dataplane = new Dataplane({
     log,
@@ -34,8 +38,12 @@ function newAgent(store, flags, leases) {
     wake: nothing,
   });
   const agent = { dataplane, desired: undefined };
-  agent.sync = () => {
-    const desired = planFrom(store, planner, { rules: { ...PROGRAM, ...flags } });
+  agent.sync = (policies = []) => {
+    const desired = planFrom(store, planner, {
+      host,
+      records: { ...store.records, policies },
+      rules: { ...RULES, ...flags },
+    });
     agent.desired = desired;
     return dataplane.sync({ desired, guard: desired.outcome.guard ? 'hold' : 'off' });
   };
@@ -55,8 +63,8 @@ const listTable = () => execFileSync('nft', ['-nn', 'list', 'table', 'inet', 'po
 function kernelState() {
   const { chains, elements } = parseListing(listTable().replace(/ expires \w+/g, ''));
   const apart = (line) => {
-    const [, prefix, place, backend] = /^(.*) \. ((?:0|4000):\w+) : (.*)$/.exec(line) ?? [];
-    return place ? [`${prefix} has place ${place}`, `${prefix} side ${place.split(':')[0]} has ${backend}`] : [line];
+    const [, prefix, place, backend] = /^(.*) \. (0:\w+) : (.*)$/.exec(line) ?? [];
+    return place ? [`${prefix} has place ${place}`, `${prefix} has ${backend}`] : [line];
   };
   const sets = [...elements].map(([name, lines]) => [name, lines.flatMap(apart).sort()]);
   return { chains: Object.fromEntries(chains), sets: Object.fromEntries(sets) };
@@ -72,6 +80,25 @@ const anyUpdate = fc.oneof(
   { weight: 2, arbitrary: update('pods', anyPod) },
   { weight: 1, arbitrary: anyNode.map((node) => ({ node })) },
 );
+const anyEntry = fc.record(
+  {
+    names: fc.subarray(['a', 'b', 'c', 'p'], { minLength: 1 }),
+    ports: fc.subarray(['http', 80, '100-180/udp', '30000-30002', 65535, '65000-65535/tcp'], { minLength: 1 }),
+    from: fc.subarray(
+      ['10.0.0.0/8', '10.1.0.0/16', '10.1.2.3', '0.0.0.0/0', '255.255.255.255', '::/0', '2001:db8::/32'],
+      { minLength: 1, maxLength: 3 },
+    ),
+    interfaces: fc.subarray(['eth0', 'eth*', 'e*', 'eth0*', 'fifteen-letters', 'fourteen-chars*'], {
+      minLength: 1,
+      maxLength: 2,
+    }),
+  },
+  { requiredKeys: [], noNullPrototype: true },
+);
+const anyPolicies = fc.option(
+  fc.array(anyEntry, { maxLength: 6 }).map((allow) => [policyRecord('site', { allow })]),
+  { nil: [], freq: 2 },
+);
 const anyFlags = fc.record({
   serve: fc.constantFrom('all', 'all', 'requested'),
   closed: fc.constantFrom('release', 'reject', 'drop'),
@@ -79,27 +106,30 @@ const anyFlags = fc.record({
 });
 
 test('any sequence of updates, applied by difference, leaves the kernel equal to a fresh sync', async () => {
-  const bursts = fc.array(fc.array(anyUpdate, { minLength: 1, maxLength: 5 }), { minLength: 8, maxLength: 14 });
+  const bursts = fc.array(fc.tuple(fc.array(anyUpdate, { minLength: 1, maxLength: 5 }), anyPolicies), {
+    minLength: 8,
+    maxLength: 14,
+  });
   const property = fc.asyncProperty(anyFlags, bursts, async (flags, bursts) => {
     const store = newStore();
     const agent = newAgent(store, flags);
     await agent.sync();
-    for (const burst of bursts) {
+    for (const [burst, policies] of bursts) {
       for (const { node, collection, key, item } of burst) {
         if (node) store.setNode(node);
         else store[collection].set(key, item);
       }
-      expect((await agent.sync())?.kind).not.toBe('full');
+      expect((await agent.sync(policies))?.kind).not.toBe('full');
     }
     expect(await agent.dataplane.inspect('elements')).toBeUndefined();
     const incremental = kernelState();
-    await newAgent(store, flags, agent.desired.outcome.leases).sync();
+    await newAgent(store, flags, agent.desired.outcome.leases).sync(bursts.at(-1)[1]);
     expect(incremental).toEqual(kernelState());
     // Hostile annotations are among the updates. Only numbers, addresses and our own verdicts may come of them.
     for (const line of Object.values(incremental.sets).flat()) {
-      expect(line.replace(/(goto|jump) \w+|drop|has|place|side|timeout \d+s|counter packets 0 bytes 0/g, '')).toMatch(
-        /^[\da-fx.:/ -]+$/,
-      );
+      expect(
+        line.replace(/"[a-z0*-]+"|(goto|jump) \w+|drop|has|place|timeout \d+s|counter packets 0 bytes 0/g, ''),
+      ).toMatch(/^[\da-fx.:/ -]*$/);
     }
   });
   await fc.assert(property, {

@@ -1,81 +1,161 @@
-// `boot.nft` closes ports from power-on until the agent starts. The host's own nft loads it, and a set
+// `boot.nft` closes and limits ports from power-on until the agent starts. The host's own nft loads it, and a set
 // written by a newer nft can crash kube-proxy's older one, so there are plain rules only.
 
-import { familyOf } from '../../model/addresses.ts';
+import { FAMILIES, familyOf } from '../../model/addresses.ts';
+import { type Decision, type Grant, limitOf, type Pass } from '../../model/decisions.ts';
 import type { Enforced } from '../../model/enforced.ts';
-import { formatSpan, type Ports, PROTOCOLS } from '../../model/ports.ts';
-import { CLOSING_PRIORITY, REFUSE, RELEASE } from './rules/closing.ts';
+import { formatSpan, onePort, type Ports, PROTOCOLS } from '../../model/ports.ts';
+import { cached } from '../../util/collections.ts';
+import { fieldsText } from './element.ts';
+import { isServedByOthers } from './elements.ts';
+import { boundAddress, clientsOf } from './grants.ts';
+import { CLOSING_PRIORITY, close, REFUSE, release } from './rules/closing.ts';
+import { AFTER_NAT, ipvsForwarded } from './rules/cutting.ts';
+import { Labels } from './rules/labels.ts';
 import { type Chain, IP } from './rules/phrases.ts';
 import { TABLE_NAME } from './schema.ts';
+import { uplinksOf } from './shared.ts';
 import { chainsText } from './transaction.ts';
 
+const CLOSE = 'goto boot_close';
+
 /** It only adds chains, so loading it while an agent runs loses nothing. The agent's next load removes them. */
-export function bootRuleset({ outcome, records: { node }, rules: { closed: action } }: Enforced): string {
-  const closed = [...outcome.decisions, ...outcome.shadowed].filter(({ state }) => state === 'closed');
-  const turnAway = action === 'drop' ? 'drop' : 'goto boot_refuse';
-  const rulesFor = (ports: readonly Ports[], verdict: string): string[] =>
-    merged(ports).map((run) => `${match(run)} ${verdict}`);
-  const addressRules = outcome.closedServices.flatMap(({ externalAddresses, ports }) =>
-    externalAddresses.flatMap((address) =>
-      ports.map(
-        ({ protocol, port }) =>
-          `${IP[familyOf(address)]} daddr ${address} ${match({ protocol, first: port, last: port })} jump boot_address`,
-      ),
-    ),
-  );
-  const toPorts = 'fib daddr type local goto boot_ports';
-  const chains: Chain[] = [
-    { name: 'boot_refuse', rules: REFUSE },
-    { name: 'boot_close', rules: action === 'release' ? RELEASE : [turnAway] },
-    {
-      name: 'boot_address',
-      rules: [
-        ...node.podCidrs.map((cidr) => `${IP[familyOf(cidr)]} saddr ${cidr} fib saddr . iif oif exists return`),
-        'fib daddr type local goto boot_close',
-        turnAway,
-      ],
-    },
-    {
-      name: 'boot_ports',
-      rules: [
-        ...rulesFor(
-          closed.filter(({ kind }) => kind === 'healthCheck'),
-          turnAway,
-        ),
-        ...rulesFor(
-          closed.filter(({ kind }) => kind !== 'healthCheck'),
-          'goto boot_close',
-        ),
-      ],
-    },
-    // Just behind the agent's own chains, should they be there.
-    {
-      name: 'boot_prerouting',
-      hook: `nat hook prerouting priority ${CLOSING_PRIORITY + 1}`,
-      rules: [...addressRules, toPorts],
-    },
-    { name: 'boot_output', hook: `nat hook output priority ${CLOSING_PRIORITY + 1}`, rules: [toPorts] },
-  ];
+export function bootRuleset(enforced: Enforced): string {
+  const chains = [...closingChains(enforced), ...portChains(enforced)];
   return [
-    '# Written by poolport: the ports that are closed on this node.\n',
+    '# Written by poolport: the ports that are closed or limited on this node.\n',
     chainsText(chains.map((chain) => ({ ...chain, rules: [] }))),
     ...chains.map(({ name }) => `flush chain ${TABLE_NAME} ${name}\n`),
     chainsText(chains),
   ].join('');
 }
 
+/** The hooks, just behind the agent's own should those be there, and the ways to close. */
+function closingChains({ outcome, records: { node }, addresses, rules }: Enforced): Chain[] {
+  const healthChecks = [...outcome.decisions, ...outcome.shadowed].filter(
+    (decision) => decision.kind === 'healthCheck' && (decision.state === 'closed' || limitOf(decision)),
+  );
+  const verdicts = { release: 'goto boot_release', refuse: 'goto boot_refuse' };
+  const notUplink = uplinksOf(addresses).map((link) => `iifname != "${link}" `);
+  const fromPod = node.podCidrs.flatMap((cidr) =>
+    [notUplink.join(''), 'meta iifkind "bridge" '].map(
+      (link) => `${IP[familyOf(cidr)]} saddr ${cidr} ${link}fib saddr . iif oif exists goto boot_inside`,
+    ),
+  );
+  const priority = CLOSING_PRIORITY + 1;
+  return [
+    { name: 'boot_refuse', rules: REFUSE },
+    { name: 'boot_release', rules: release(rules) },
+    { name: 'boot_close', rules: close(rules, merged(healthChecks).map(match), verdicts) },
+    {
+      name: 'boot_prerouting',
+      hook: `nat hook prerouting priority ${priority}`,
+      rules: [...fromPod, 'goto boot_outside'],
+    },
+    { name: 'boot_output', hook: `nat hook output priority ${priority}`, rules: ['goto boot_inside'] },
+    {
+      name: 'boot_ipvs',
+      hook: `filter hook output priority ${AFTER_NAT + 1}`,
+      rules: [`${ipvsForwarded(new Labels(rules))} ${rules.closed === 'drop' ? 'drop' : verdicts.refuse}`],
+    },
+  ];
+}
+
+function portChains({ outcome, addresses, rules: { guardRange } }: Enforced): Chain[] {
+  const { decisions, shadowed, external, oversized, passes } = outcome;
+  const selected = outcome.policies.length > 0;
+  const guarding = (...rules: string[]): string[] => (selected ? rules : []);
+  const rulesFor = (ports: readonly Ports[], verdict: string): string[] =>
+    merged(ports).map((run) => `${match(run)} ${verdict}`);
+
+  const limits = new Map<readonly Grant[], Chain>();
+  /** Accepts the clients that have a grant. */
+  const admit = (port: Decision | Pass): string => {
+    const limit = limitOf(port);
+    if (limit === undefined) return 'accept';
+    return `jump ${cached(limits, limit, () => ({ name: `boot_limit_${limits.size}`, rules: grantRules(limit) })).name}`;
+  };
+  const limit = (decision: Decision): string[] => [
+    `${matchBound(decision)} ${admit(decision)}`,
+    `${matchBound(decision)} ${CLOSE}`,
+  ];
+
+  const closedPorts = rulesFor(
+    [...decisions, ...shadowed].filter(({ state }) => state === 'closed'),
+    CLOSE,
+  );
+  // No agent runs, so only what kube-proxy and the CNI serve can answer.
+  const open = decisions.filter((decision) => decision.state !== 'closed' && isServedByOthers(decision));
+  const own = new Set(addresses.own);
+  const openOnNode = external.filter(({ state, hostIP }) => state === 'open' && own.has(hostIP));
+  const guard = PROTOCOLS.flatMap((protocol) =>
+    guardRange === 'off' ? [] : `${match({ protocol, ...guardRange })} ${CLOSE}`,
+  );
+  const outside = [
+    ...external.flatMap((decision) => {
+      if (decision.state === 'closed') return `${matchBound(decision)} ${CLOSE}`;
+      if (limitOf(decision)) return limit(decision);
+      // With IPVS every external address is a local one.
+      return selected || oversized.length > 0 || own.has(decision.hostIP) ? `${matchBound(decision)} accept` : [];
+    }),
+    ...oversized.flatMap(({ externalAddresses }) =>
+      externalAddresses.map((address) => `${IP[familyOf(address)]} daddr ${address} jump boot_oversized`),
+    ),
+    'fib daddr type != local accept',
+    ...closedPorts,
+    ...open.filter((decision) => limitOf(decision)).flatMap(limit),
+    ...guarding(
+      'jump boot_open',
+      ...passes.map((pass) => `${match(pass)} ${admit(pass)}`),
+      ...guard,
+      ...PROTOCOLS.map((protocol) => `meta l4proto ${protocol} goto boot_release`),
+    ),
+  ];
+  const inside = [
+    'fib daddr type != local accept',
+    ...openOnNode.map((decision) => `${matchBound(decision)} accept`),
+    ...closedPorts,
+    ...guarding('jump boot_open', ...rulesFor(passes, 'accept'), ...guard),
+  ];
+  const widePorts = oversized.flatMap(({ ports }) => ports.map(({ protocol, port }) => onePort(protocol, port)));
+  return [
+    ...limits.values(),
+    { name: 'boot_oversized', rules: rulesFor(widePorts, CLOSE) },
+    { name: 'boot_open', rules: selected ? rulesFor(open, 'accept') : [] },
+    { name: 'boot_outside', rules: outside },
+    { name: 'boot_inside', rules: inside },
+  ];
+}
+
+function grantRules(grants: readonly Grant[]): string[] {
+  return FAMILIES.flatMap((family) =>
+    Array.from(
+      clientsOf(grants)[family].values(),
+      ({ link, sources }) => `${link ? `iifname "${link}" ` : ''}${IP[family]} saddr ${fieldsText([sources])} accept`,
+    ),
+  );
+}
+
 function match(ports: Ports): string {
   return `${ports.protocol} dport ${formatSpan(ports)}`;
+}
+
+function matchBound(decision: Decision): string {
+  if (decision.hostIP === undefined) return match(decision);
+  const [family, address] = [familyOf(decision.hostIP), boundAddress(decision)];
+  return `${address ? `${IP[family]} daddr ${address}` : `meta nfproto ipv${family}`} ${match(decision)}`;
 }
 
 /** Neighbouring ports share a rule. */
 function merged(ports: readonly Ports[]): Ports[] {
   return PROTOCOLS.flatMap((protocol) => {
     const runs: { protocol: typeof protocol; first: number; last: number }[] = [];
-    for (const { first } of ports.filter((port) => port.protocol === protocol).sort((a, b) => a.first - b.first)) {
+    for (const { first, last } of ports
+      .filter((port) => port.protocol === protocol)
+      .sort((a, b) => a.first - b.first)) {
       const run = runs.at(-1);
-      if (run !== undefined && first <= run.last + 1) run.last = first;
-      else runs.push({ protocol, first, last: first });
+      if (run !== undefined && first <= run.last + 1) run.last = Math.max(run.last, last);
+      else runs.push({ protocol, first, last });
     }
     return runs;
   });

@@ -1,7 +1,10 @@
 // Sets and their elements as typed values, and the two ways to print them for nft.
+import ipaddr from 'ipaddr.js';
+import { type AddressSpan, canonicalAddress, familyOf } from '../../model/addresses.ts';
 import { formatSpan, type Span } from '../../model/ports.ts';
 
-export type FieldType = 'inet_proto' | 'inet_service' | 'ipv4_addr' | 'ipv6_addr' | 'mark' | 'classid' | 'verdict';
+export type FieldType =
+  'inet_proto' | 'inet_service' | 'ipv4_addr' | 'ipv6_addr' | 'ifname' | 'mark' | 'classid' | 'verdict';
 
 /** One of nft's sets, or one of its maps if it has a `value`. */
 export interface NftSet {
@@ -14,8 +17,9 @@ export interface NftSet {
 }
 
 export type Verdict = { readonly verdict: 'goto' | 'jump' | 'drop'; readonly chain?: string };
-/** A string is an address or a CIDR. */
-export type Field = number | string | Span | Verdict;
+type AddressRange = { readonly from: string; readonly to: string };
+/** A string is an address, a CIDR or a link's name. */
+export type Field = number | string | Span | AddressRange | Verdict;
 
 export interface Element {
   readonly set: NftSet;
@@ -31,6 +35,24 @@ export function element(set: NftSet, key: readonly Field[], value?: readonly Fie
 
 export function goto(chain: string): Verdict {
   return { verdict: 'goto', chain };
+}
+
+export function jump(chain: string): Verdict {
+  return { verdict: 'jump', chain };
+}
+
+/** An address or a CIDR where it is one, since nft lists it so. */
+export function addressesField({ family, first, last }: AddressSpan): Field {
+  const width = family === 4 ? 32 : 128;
+  const text = (value: bigint): string => {
+    const bytes = [...Buffer.from(value.toString(16).padStart(width / 4, '0'), 'hex')];
+    const address = canonicalAddress(ipaddr.fromByteArray(bytes).toString()) ?? '';
+    return familyOf(address) === family ? address : `::ffff:${address}`;
+  };
+  const hostMask = last - first;
+  if (hostMask === 0n) return text(first);
+  const isCidr = (hostMask & (hostMask + 1n)) === 0n && (first & hostMask) === 0n;
+  return isCidr ? `${text(first)}/${width - hostMask.toString(2).length}` : { from: text(first), to: text(last) };
 }
 
 /** As `nft -nn list` prints it. */
@@ -52,9 +74,11 @@ export function markText(mark: number): string {
 }
 
 function fieldText(field: Field, type: FieldType | undefined): string {
-  if (typeof field === 'string') return field;
-  if (typeof field === 'object')
-    return 'verdict' in field ? field.verdict + (field.chain ? ` ${field.chain}` : '') : formatSpan(field);
+  if (typeof field === 'string') return type === 'ifname' ? `"${field}"` : field;
+  if (typeof field === 'object') {
+    if ('verdict' in field) return field.verdict + (field.chain ? ` ${field.chain}` : '');
+    return 'from' in field ? `${field.from}-${field.to}` : formatSpan(field);
+  }
   if (type === 'classid') return `${(field >>> 16).toString(16)}:${(field & 0xffff).toString(16)}`;
   return type === 'mark' ? markText(field) : `${field}`;
 }
@@ -66,5 +90,5 @@ function fieldJson(field: Field, type: FieldType | undefined): Json {
     return length === undefined ? field : { prefix: { addr, len: Number(length) } };
   }
   if ('verdict' in field) return { [field.verdict]: field.chain ? { target: field.chain } : null };
-  return field.first === field.last ? field.first : { range: [field.first, field.last] };
+  return { range: 'from' in field ? [field.from, field.to] : [field.first, field.last] };
 }

@@ -1,85 +1,57 @@
-// Decisions as elements, apart from a Service's forwarding, which route.ts renders.
+// One decision as elements. route.ts renders a Service's backends, and grants.ts the limits.
 
-import { FAMILIES, familyOf, isLoopback, isWildcard } from '../../model/addresses.ts';
-import { type Decision, lookupIn, type Outcome, type PodTarget } from '../../model/decisions.ts';
-import type { NodeAddresses } from '../../model/enforced.ts';
-import { contains, type Protocol, type Span } from '../../model/ports.ts';
-import { type Element, element } from './element.ts';
-import { hairpin } from './route.ts';
+import { familyOf, isLoopback } from '../../model/addresses.ts';
+import { type Decision, limitOf, type PodTarget } from '../../model/decisions.ts';
+import { onePort } from '../../model/ports.ts';
+import { type Element, element, type NftSet } from './element.ts';
+import { boundAddress, familiesOf } from './grants.ts';
+import { ownerVerdict } from './numbering.ts';
 import {
+  ALSO_SERVED,
   BY_FAMILY,
   CLOSED,
-  CLOSED_SOMEWHERE,
   DECIDED,
-  FORWARDED_NODE_PORTS,
+  DIRECT_PORTS,
   HEALTH_CHECKS,
+  OBSERVED,
+  portElement,
   portFields,
-  TAKEN,
+  WATCHED,
 } from './schema.ts';
 
-export function closingElements(decision: Decision, guardRange: Span | 'off'): Element[] {
-  const { state, kind, protocol, first } = decision;
-  const port = portFields(protocol, first);
-  const elements: Element[] = [];
-  // Our own ports need no pass. Without one they stay guarded wherever we do not forward them.
-  const servedByOthers = kind === 'nodePort' || kind === 'healthCheck' || kind === 'hostPort';
-  const pass = kind === 'nodePort' && state === 'forwarded' ? FORWARDED_NODE_PORTS : DECIDED;
-  if (servedByOthers && guardRange !== 'off' && contains(guardRange, first)) elements.push(element(pass, port));
-  if (state === 'closed') elements.push(element(CLOSED, port), element(CLOSED_SOMEWHERE, port));
-  if (state === 'closed' && kind === 'healthCheck') elements.push(element(HEALTH_CHECKS, port));
-  return elements;
+/** Whether kube-proxy or the CNI has a rule for the port too. */
+export function isServedByOthers({ kind }: Decision): boolean {
+  return kind === 'nodePort' || kind === 'healthCheck' || kind === 'hostPort';
 }
 
-export function podPortElements(
-  { protocol, first, hostIP }: Decision,
-  { port }: PodTarget,
-  addresses: readonly string[],
-): Element[] {
+export function decisionElements(decision: Decision, observe: boolean): Element[] {
+  const { state, kind } = decision;
+  const sets: NftSet[] = [];
+  // Our own ports need no pass. Without one they stay guarded wherever we do not forward them.
+  if (isServedByOthers(decision)) sets.push(state === 'forwarded' ? ALSO_SERVED : DECIDED);
+  if (state === 'closed') sets.push(CLOSED);
+  if (state === 'closed' || (limitOf(decision) && kind !== 'range')) {
+    sets.push(WATCHED);
+    if (kind === 'healthCheck') sets.push(HEALTH_CHECKS);
+  }
+  const key = portFields(decision);
+  return sets.map((set) => element(set, key)).concat(observe ? portElement(OBSERVED, decision) : []);
+}
+
+export function podPortElements(decision: Decision, { port }: PodTarget, addresses: readonly string[]): Element[] {
+  const bound = boundAddress(decision);
   // Loopback cannot be routed to a pod without a sysctl, which is portmap's to set.
-  if (hostIP !== undefined && isLoopback(hostIP)) return [];
-  return FAMILIES.flatMap((family) => {
+  if (bound !== undefined && isLoopback(bound)) return [];
+  const key = bound === undefined ? portFields(decision) : [bound, ...portFields(decision)];
+  return familiesOf(decision).flatMap((family) => {
     const address = addresses.find((address) => familyOf(address) === family);
-    if (address === undefined || (hostIP !== undefined && familyOf(hostIP) !== family)) return [];
-    const { podPorts, boundPodPorts } = BY_FAMILY[family];
-    const [key, backend] = [portFields(protocol, first), [address, port.containerPort]];
-    const bound = hostIP !== undefined && !isWildcard(hostIP);
+    if (address === undefined) return [];
+    const sets = BY_FAMILY[family];
     return [
-      bound ? element(boundPodPorts, [hostIP, ...key], backend) : element(podPorts, key, backend),
-      hairpin(family, address),
+      element(bound ? sets.boundPodPorts : sets.podPorts, key, [address, port.containerPort]),
+      element(bound ? sets.boundPodOwners : sets.podOwners, key, [ownerVerdict(decision.owner)]),
+      element(sets.directBackends, [address, address]),
+      ...(decision.protocol === 'tcp' ? [portElement(DIRECT_PORTS, onePort('tcp', port.containerPort))] : []),
     ];
   });
-}
-
-function closedAddressElement(address: string, protocol: Protocol, port: number): Element {
-  return element(BY_FAMILY[familyOf(address)].closedAddresses, [address, ...portFields(protocol, port)]);
-}
-
-/** What belongs to no single owner. */
-export function sharedElements(outcome: Outcome, addresses: NodeAddresses): Element[] {
-  const elements: Element[] = [];
-  const closed = outcome.shadowed.map(({ protocol, first }) => ({ protocol, port: first }));
-  for (const port of outcome.shadowed) elements.push(...closingElements(port, 'off'));
-  for (const { externalAddresses, ports } of outcome.closedServices) {
-    if (externalAddresses.length === 0) continue;
-    for (const { protocol, port } of ports) {
-      closed.push({ protocol, port });
-      elements.push(element(CLOSED_SOMEWHERE, portFields(protocol, port)));
-      for (const address of externalAddresses) elements.push(closedAddressElement(address, protocol, port));
-    }
-  }
-
-  const forwarded = outcome.decisions.filter((decision) => decision.state === 'forwarded');
-  const holderOf = lookupIn(closed.length > 0 ? forwarded : []);
-  for (const { protocol, port } of closed)
-    if (holderOf(protocol, port)) elements.push(element(TAKEN, portFields(protocol, port)));
-
-  const inSet = (name: 'nodeportAddresses' | 'localPods' | 'ipvsAddresses', list: readonly string[]): void => {
-    for (const address of list) elements.push(element(BY_FAMILY[familyOf(address)][name], [address]));
-  };
-  // Only while a rule can use them, so that a pod's start is otherwise no change at all.
-  const keepsClients = forwarded.some(({ target }) => target.kind === 'pod' || target.service.localTraffic);
-  if (keepsClients || closed.length > 0) inSet('localPods', addresses.localPods);
-  inSet('nodeportAddresses', addresses.nodeport);
-  inSet('ipvsAddresses', addresses.ipvs);
-  return elements;
 }

@@ -1,32 +1,33 @@
-// One Service's forwarded ports and their backends, as elements.
+// One Service's forwarded ports and their backends, as elements. Ports share groups of backends,
+// so the number of elements is ports plus endpoints, not their product.
 
 import type { Family } from '../../model/addresses.ts';
 import type { Forwarded, ServiceTarget } from '../../model/decisions.ts';
-import type { Backends as SharedBackends } from '../../model/enforced.ts';
+import type { Backend, Backends } from '../../model/enforced.ts';
 import { keyOf, type Service } from '../../model/objects.ts';
+import { onePort } from '../../model/ports.ts';
+import { cached } from '../../util/collections.ts';
 import { compareText } from '../../util/text.ts';
-import { type Element, element, type Field, goto, type Verdict } from './element.ts';
-import { keepPlaces, type StableNumbers } from './numbering.ts';
-import { AFFINITY_KEY, GROUP_BITS } from './rules/affinity.ts';
-import { BY_FAMILY, EXTRA_CHAINS, GROUPS, portFields } from './schema.ts';
+import { type Element, element, type Field, goto, jump, type NftSet } from './element.ts';
+import { keepPlaces, ownerVerdict, type StableNumbers } from './numbering.ts';
+import { AFFINITY_KEY } from './rules/forwarding.ts';
+import { BY_FAMILY, DIRECT_PORTS, GROUPS, portElement, portFields, SERVICE_OWNERS } from './schema.ts';
+import { chainElement } from './transaction.ts';
 
 /** Kubernetes's default for ClientIP affinity. */
 const RANGE_AFFINITY_SECONDS = 10800;
-/** `meta priority` holds a place among the outside backends, a place among the inside ones, or a member's number. */
-const FIRST_CHOICE = { outside: 1, inside: 0x4000_0001 } as const;
-const MEMBER = 0x8000_0000;
-/** A group's number leaves room for `GROUP_BITS`. */
+/** Up to this many ports each remember their clients apart, as with kube-proxy. More remember them together. */
+const MAX_PORTS_APART = 16;
+
+// The kernel's affinity maps outlive the agent, so these numbers and the names that are hashed must never change.
+/** A group's number leaves room for two bits, which make one variant of it per side and family. */
 export const NUMBER_BITS = 30;
+const VARIANT = { outside: 0, inside: 1, ipv6: 2 } as const;
+/** Sets a backend's lasting number apart from a place. */
+const MEMBER = 0x8000_0000;
+/** The group of a Service with ranges. All its ports share it, so that a client meets one backend on all. */
+const WHOLE_SERVICE = '*';
 
-type Backend = { readonly address: string; readonly port: number };
-type Backends = { outside: readonly Backend[]; inside?: readonly Backend[]; otherwise: 'refuse' | 'drop' };
-
-export function withPorts({ port, outside, inside, otherwise }: SharedBackends): Backends {
-  const [outsiders = [], insiders] = [outside, inside].map((list) => list?.map((backend) => ({ port, ...backend })));
-  return { outside: outsiders, inside: insiders, otherwise };
-}
-
-type Side = keyof typeof FIRST_CHOICE;
 export type BackendsOf = (target: ServiceTarget, family: Family) => Backends;
 export type ServicePortDecision = Forwarded & { readonly target: ServiceTarget };
 
@@ -38,13 +39,22 @@ export interface BackendSlots {
 
 export const NO_SLOTS: BackendSlots = { places: new Map(), numbers: new Map() };
 
+interface Group {
+  readonly name: string;
+  readonly side: 'outside' | 'inside';
+  readonly backends: readonly Backend[];
+  /** The ports that lead here, each with its number on the backends. */
+  readonly users: { readonly decision: ServicePortDecision; readonly port: number }[];
+}
+
 export class Route {
   readonly elements: Element[] = [];
+  readonly places = new Map<string, readonly string[]>();
+  readonly numbers = new Map<string, number>();
   readonly #service: Service;
   readonly #before: BackendSlots;
   readonly #pool: StableNumbers;
-  readonly #places = new Map<string, readonly string[]>();
-  readonly #numbers = new Map<string, number>();
+  readonly #affinitySeconds: number | undefined;
 
   constructor(
     service: Service,
@@ -57,125 +67,124 @@ export class Route {
     this.#before = before;
     this.#pool = pool;
     const range = decisions.find(({ kind }) => kind === 'range');
-    const seconds = service.affinitySeconds ?? (range && RANGE_AFFINITY_SECONDS);
+    this.#affinitySeconds = service.affinitySeconds ?? (range && RANGE_AFFINITY_SECONDS);
 
+    const owner = [ownerVerdict(service)];
+    for (const decision of decisions) this.elements.push(portElement(SERVICE_OWNERS, decision, owner));
     for (const family of service.families) {
-      // With a range, all of the Service's ports share one group, so that a client meets one backend on all.
-      const whole =
-        range && seconds
-          ? this.#group('*', family, { ...backendsOf(range.target, family), inside: undefined }, seconds)
-          : undefined;
-      for (const decision of decisions) {
-        const backends = whole && decision.kind === 'range' ? whole.backends : backendsOf(decision.target, family);
-        if (whole && decision.kind === 'range') this.#range(decision, family, whole);
-        else if (seconds)
-          this.#stickyPort(
-            decision,
-            family,
-            backends,
-            whole ?? this.#group(portName(decision), family, backends, seconds),
-          );
-        else this.#spreadPort(decision, family, backends);
+      const ports = new Map(decisions.map((decision) => [decision, backendsOf(decision.target, family)]));
+      const whole = range && ports.get(range)?.outside;
+      for (const group of whole ? [this.#wholeGroup(whole, ports, family)] : this.#groupsOf(ports))
+        this.#addGroup(group, family);
+      for (const [decision, backends] of ports) this.#addPort(decision, backends, family);
+      if (service.localTraffic) this.#addDirect(ports, family);
+    }
+    for (const [name, number] of before.numbers) if (!this.numbers.has(name)) pool.release(number);
+  }
+
+  /** A group is named after its first port. */
+  #groupsOf(ports: ReadonlyMap<ServicePortDecision, Backends>): Group[] {
+    const apart = this.#affinitySeconds !== undefined && this.#service.ports.length <= MAX_PORTS_APART;
+    return (['outside', 'inside'] as const).flatMap((side) => {
+      const groups = new Map<unknown, Group>();
+      for (const [decision, { port, [side]: backends }] of ports) {
+        if (!backends?.length) continue;
+        const name = `${decision.target.port?.name}/${decision.target.port?.protocol}`;
+        cached(groups, apart ? name : backends, () => ({ name, side, backends, users: [] })).users.push({
+          decision,
+          port,
+        });
       }
-    }
-    for (const [name, number] of before.numbers) if (!this.#numbers.has(name)) pool.release(number);
+      return [...groups.values()];
+    });
   }
 
-  get slots(): BackendSlots {
-    return { places: this.#places, numbers: this.#numbers.size > 0 ? this.#numbers : NO_SLOTS.numbers };
-  }
-
-  /** Each connection draws one of the backends. */
-  #spreadPort(decision: ServicePortDecision, family: Family, backends: Backends): void {
-    const sets = BY_FAMILY[family];
-    const port = portFields(decision.protocol, decision.first);
-    for (const [side, list] of sidesOf(backends)) {
-      const placed = this.#place(`${portName(decision)} ${family} ${side}`, list, backendText);
-      placed.forEach((backend, place) => {
-        this.#add(sets.backends, [...port, FIRST_CHOICE[side] + place], [backend.address, backend.port]);
+  #wholeGroup(backends: readonly Backend[], ports: ReadonlyMap<ServicePortDecision, Backends>, family: Family): Group {
+    const users: Group['users'] = [];
+    for (const [decision, { port, outside }] of ports) {
+      if (outside.length === 0) continue;
+      users.push({
+        decision,
+        port: decision.kind === 'range' && decision.first === decision.last ? decision.first : port,
       });
-      this.#keepReachable(family, placed);
-      const next = this.#delivery(family);
-      const chain = `${side === 'inside' ? `inside${family}` : next}_of_${placed.length}`;
-      if (placed.length > 0)
-        this.#add(EXTRA_CHAINS, [chain], [`${draw(placed.length, FIRST_CHOICE[side])} goto ${next}`]);
-      this.#add(side === 'inside' ? sets.insidePorts : sets.ports, port, [
-        placed.length > 0 ? goto(chain) : noBackend(backends),
-      ]);
-    }
-  }
-
-  /** The affinity rules have already put one of the group's members in `meta priority`. */
-  #stickyPort(decision: ServicePortDecision, family: Family, backends: Backends, group: Group): void {
-    const sets = BY_FAMILY[family];
-    const port = portFields(decision.protocol, decision.first);
-    this.#add(GROUPS.ofPort, port, [group.number]);
-    const written = new Set<number>();
-    for (const [side, members] of sidesOf(group.backends)) {
-      const list = (backends[side] ?? []).toSorted((a, b) => compareText(backendText(a), backendText(b)));
-      const byAddress = new Map(list.map((backend) => [backend.address, backend]));
-      for (const { address } of members) {
-        const member = this.#member(group.name, address);
+      if (outside === backends) continue;
+      const sorted = outside.toSorted((a, b) => compareText(backendName(a), backendName(b)));
+      const byAddress = new Map(sorted.map((backend) => [backend.address, backend]));
+      for (const { address } of backends) {
+        const member = this.#member(WHOLE_SERVICE, address);
         // A pod that lacks this named port cannot serve it, so another stands in.
-        const backend = byAddress.get(address) ?? list[member % list.length];
-        if (backend && !written.has(member))
-          this.#add(sets.backends, [...port, member], [backend.address, backend.port]);
-        written.add(member);
+        const backend = byAddress.get(address) ?? sorted[member % sorted.length];
+        if (backend && (backend.address !== address || (backend.port ?? port) !== port))
+          this.#add(
+            BY_FAMILY[family].exceptions,
+            [...portFields(decision), member],
+            [backend.address, backend.port ?? port],
+          );
       }
-      const verdict = list.length > 0 ? goto(this.#delivery(family)) : noBackend(backends);
-      this.#add(side === 'inside' ? sets.insidePorts : sets.ports, port, [verdict]);
     }
+    return { name: WHOLE_SERVICE, side: 'outside', backends, users };
   }
 
-  #range(decision: ServicePortDecision, family: Family, { number, backends }: Group): void {
-    const span = [{ first: decision.first, last: decision.last }];
-    const verdict = backends.outside.length > 0 ? goto(this.#delivery(family)) : noBackend(backends);
-    this.#add(GROUPS.ofRange[decision.protocol], span, [number]);
-    this.#add(BY_FAMILY[family].ranges[decision.protocol], span, [verdict]);
+  #addPort(decision: ServicePortDecision, { outside, otherwise }: Backends, family: Family): void {
+    const delivery = goto(`${this.#service.localTraffic ? 'direct' : 'masqueraded'}${family}`);
+    const noBackend = otherwise === 'drop' ? { verdict: otherwise } : goto('refuse');
+    this.elements.push(portElement(BY_FAMILY[family].ports, decision, [outside.length > 0 ? delivery : noBackend]));
   }
 
-  #group(name: string, family: Family, backends: Backends, seconds: number): Group {
+  #addGroup({ name, side, backends, users }: Group, family: Family): void {
     const sets = BY_FAMILY[family];
-    const number = this.#number(name) * 4;
-    const variant = number + (family === 6 ? GROUP_BITS.ipv6 : 0);
-    if (backends.inside) this.#add(GROUPS.withInside, [variant]);
-    for (const [side, list] of sidesOf(backends)) {
-      const placed = this.#place(`${name} ${family} ${side}`, list, ({ address }) => address);
-      if (placed.length === 0) continue;
-      const group = variant + (side === 'inside' ? GROUP_BITS.inside : 0);
-      placed.forEach(({ address }, place) => {
-        const member = this.#member(name, address);
-        this.#add(GROUPS.slots, [group, place + 1], [member]);
-        this.#add(GROUPS.members, [group, member]);
-        if (name === '*') this.#add(sets.rangeBackends, [member], [address]);
-      });
-      this.#keepReachable(family, placed);
-      const [drawing, remembering] = [`draw_of_${placed.length}`, `remember${family}_for_${seconds}s`];
-      this.#add(EXTRA_CHAINS, [drawing], [draw(placed.length, 1)]);
-      this.#add(
-        EXTRA_CHAINS,
-        [remembering],
-        [`update @${sets.affinity.name} { ${AFFINITY_KEY[family]} timeout ${seconds}s : meta priority }`],
-      );
-      this.#add(GROUPS.sizes, [group], [{ verdict: 'jump', chain: drawing }]);
-      this.#add(sets.groupTimeouts, [group], [{ verdict: 'jump', chain: remembering }]);
+    const seconds = this.#affinitySeconds;
+    const group = this.#number(name) * 4 + VARIANT[side] + (family === 6 ? VARIANT.ipv6 : 0);
+    const usual = users[0]?.port ?? 0;
+    const sameNumber = name !== WHOLE_SERVICE && users.every(({ port }) => port === usual);
+    for (const { decision, port } of users) {
+      const key = portFields(decision);
+      if (side === 'outside') this.elements.push(portElement(sets.groups, decision, [group]));
+      else this.elements.push(element(sets.insidePorts, key), element(sets.insideGroups, key, [group]));
+      if (!sameNumber && port !== 0) this.#add(sets.targetPorts, key, [port]);
     }
-    return { name, number, backends };
+
+    const sorted = seconds ? backends.toSorted((a, b) => compareText(backendName(a), backendName(b))) : backends;
+    const placed = this.#place(`${name} ${family} ${side}`, sorted, seconds ? ({ address }) => address : backendName);
+    if (placed.length === 0) return;
+    placed.forEach(({ address, port = sameNumber ? usual : undefined }, index) => {
+      const choice = seconds ? this.#member(name, address) : index + 1;
+      if (port === undefined) this.#add(sets.backendAddresses, [group, choice], [address]);
+      else this.#add(sets.backends, [group, choice], [address, port]);
+      if (!seconds) return;
+      this.#add(GROUPS.slots, [group, index + 1], [choice]);
+      this.#add(GROUPS.members, [group, choice]);
+    });
+    const draw = `meta priority set numgen random mod ${placed.length} offset 1`;
+    this.#addChain(GROUPS.sizes, group, `draw_of_${placed.length}`, draw);
+    const remember = `update @${sets.affinity.name} { ${AFFINITY_KEY[family]} timeout ${seconds}s : meta priority }`;
+    if (seconds) this.#addChain(sets.groupTimeouts, group, `remember${family}_for_${seconds}s`, remember);
   }
 
-  #delivery(family: Family): string {
-    return `${this.#service.localTraffic ? 'direct' : 'masqueraded'}${family}`;
+  /** These backends see their clients' addresses. */
+  #addDirect(ports: ReadonlyMap<ServicePortDecision, Backends>, family: Family): void {
+    const addPort = (port: number): unknown => this.elements.push(portElement(DIRECT_PORTS, onePort('tcp', port)));
+    const lists = new Set<readonly Backend[]>();
+    for (const [decision, { port, serving }] of ports) {
+      lists.add(serving);
+      if (decision.protocol !== 'tcp') continue;
+      if (decision.kind === 'range') this.elements.push(portElement(DIRECT_PORTS, decision));
+      else if (port !== 0) addPort(port);
+    }
+    for (const { address, port } of [...lists].flat()) {
+      this.#add(BY_FAMILY[family].directBackends, [address, address]);
+      if (port !== undefined) addPort(port);
+    }
   }
 
-  /** A backend that sees its clients' addresses must still be able to reach itself. */
-  #keepReachable(family: Family, backends: readonly Backend[]): void {
-    if (!this.#service.localTraffic) return;
-    for (const { address } of backends) this.elements.push(hairpin(family, address));
+  #addChain(map: NftSet, group: number, chain: string, rule: string): void {
+    this.elements.push(chainElement({ name: chain, rules: [rule] }));
+    this.#add(map, [group], [jump(chain)]);
   }
 
   #place(list: string, backends: readonly Backend[], nameOf: (backend: Backend) => string): Backend[] {
     const placed = keepPlaces(this.#before.places.get(list) ?? [], backends, nameOf);
-    this.#places.set(list, placed.map(nameOf));
+    this.places.set(list, placed.map(nameOf));
     return placed;
   }
 
@@ -184,48 +193,18 @@ export class Route {
   }
 
   #number(name: string): number {
-    const number =
-      this.#numbers.get(name) ?? this.#before.numbers.get(name) ?? this.#pool.take(`${keyOf(this.#service)} ${name}`);
-    this.#numbers.set(name, number);
-    return number;
+    return cached(
+      this.numbers,
+      name,
+      () => this.#before.numbers.get(name) ?? this.#pool.take(`${keyOf(this.#service)} ${name}`),
+    );
   }
 
-  #add(set: Element['set'], key: Field[], value?: Field[]): void {
+  #add(set: NftSet, key: readonly Field[], value?: readonly Field[]): void {
     this.elements.push(element(set, key, value));
   }
 }
 
-interface Group {
-  readonly name: string;
-  readonly number: number;
-  readonly backends: Backends;
-}
-
-export function hairpin(family: Family, address: string): Element {
-  return element(BY_FAMILY[family].hairpins, [address, address]);
-}
-
-function backendText({ address, port }: Backend): string {
-  return `${address} . ${port}`;
-}
-
-function sidesOf({ outside, inside }: Backends): [Side, readonly Backend[]][] {
-  return inside
-    ? [
-        ['outside', outside],
-        ['inside', inside],
-      ]
-    : [['outside', outside]];
-}
-
-function portName({ target }: ServicePortDecision): string {
-  return `${target.port?.name}/${target.port?.protocol}`;
-}
-
-function draw(count: number, first: number): string {
-  return `meta priority set numgen random mod ${count} offset ${first}`;
-}
-
-function noBackend({ otherwise }: Backends): Verdict {
-  return otherwise === 'drop' ? { verdict: 'drop' } : goto('refuse');
+function backendName({ address, port }: Backend): string {
+  return port === undefined ? address : `${address} ${port}`;
 }

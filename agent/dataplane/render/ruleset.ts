@@ -5,11 +5,12 @@ import { addressesOfPod, backendsOfTarget, type Desired } from '../../model/enfo
 import { describeOwner, keyOf, type Owner, type Service } from '../../model/objects.ts';
 import { compact } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
-import { closingElements, podPortElements, sharedElements } from './elements.ts';
+import { decisionElements, podPortElements } from './elements.ts';
 import { StableNumbers } from './numbering.ts';
-import { type BackendSlots, NO_SLOTS, NUMBER_BITS, Route, type ServicePortDecision, withPorts } from './route.ts';
+import { type BackendSlots, NO_SLOTS, NUMBER_BITS, Route, type ServicePortDecision } from './route.ts';
 import type { ProgramSettings } from './rules/phrases.ts';
 import type { Element } from './schema.ts';
+import { SharedElements } from './shared.ts';
 import { Tracker } from './tracker.ts';
 
 interface Rendered {
@@ -30,7 +31,7 @@ export class Ruleset {
   readonly #numbers = new StableNumbers(NUMBER_BITS);
   readonly #byOwner = new Map<Owner, Rendered>();
   readonly #services = new Map<string, Service>();
-  #shared: readonly Element[] = NONE;
+  readonly #shared = new SharedElements(this.tracker);
   #last: Desired | undefined;
 
   constructor(settings: ProgramSettings) {
@@ -42,8 +43,7 @@ export class Ruleset {
     const going = new Map<string, Rendered>();
     const replace = (rendered: Rendered): void => void going.set(describeOwner(rendered.owner), rendered);
 
-    const decided = desired.outcome !== this.#last?.outcome;
-    if (decided) {
+    if (desired.outcome !== this.#last?.outcome) {
       for (const [owner, decisions] of this.#changedOwners(desired)) {
         const rendered = this.#byOwner.get(owner);
         if (rendered) replace(rendered);
@@ -65,11 +65,7 @@ export class Ruleset {
       this.#remember(this.#render(owner, compact(decisions), desired, before?.slots ?? NO_SLOTS));
     }
     for (const { slots } of going.values()) for (const number of slots.numbers.values()) this.#numbers.release(number);
-    if (decided || desired.addresses !== this.#last?.addresses) {
-      this.tracker.release(this.#shared);
-      this.#shared = sharedElements(desired.outcome, desired.addresses);
-      this.tracker.want(this.#shared);
-    }
+    this.#shared.update(desired, this.#settings.observe);
     this.#last = desired;
   }
 
@@ -91,7 +87,7 @@ export class Ruleset {
   }
 
   #render(owner: Owner, decisions: readonly Decision[], desired: Desired, slots: BackendSlots): Rendered {
-    const elements = decisions.flatMap((decision) => closingElements(decision, this.#settings.guardRange));
+    const elements = decisions.flatMap((decision) => decisionElements(decision, this.#settings.observe));
     const forwarded = this.#settings.observe ? NONE : decisions.filter((decision) => decision.state === 'forwarded');
     const podAddresses = owner.kind === 'Pod' ? addressesOfPod(desired, owner) : NONE;
     if (owner.kind === 'Pod') {
@@ -103,12 +99,12 @@ export class Ruleset {
       const route = new Route(
         owner,
         ports,
-        (target, family) => withPorts(backendsOfTarget(desired, target, family)),
+        (target, family) => backendsOfTarget(desired, target, family),
         slots,
         this.#numbers,
       );
       for (const element of route.elements) elements.push(element);
-      slots = route.slots;
+      slots = { places: route.places, numbers: route.numbers };
     }
     return { owner, decisions, elements: compact(elements), slots, podAddresses, matched: 0 };
   }

@@ -1,6 +1,6 @@
 // What is sent to nft, as plain data: JSON for a difference, text for a whole table.
 import { groupBy } from '../../util/collections.ts';
-import { type Element, fieldsJson, fieldsText, type Json, type NftSet } from './element.ts';
+import { type Element, element, fieldsJson, type Json, type NftSet } from './element.ts';
 import type { Chain } from './rules/phrases.ts';
 import { ALL_PROTOCOLS, EXTRA_CHAINS, GUARD, SETS, TABLE, TABLE_NAME } from './schema.ts';
 import type { Delta } from './tracker.ts';
@@ -68,8 +68,13 @@ export function chainsText(chains: readonly Chain[]): string {
   return inTable(chains.map(chainText));
 }
 
+export function chainElement({ name, hook, rules }: Chain): Element {
+  return element(EXTRA_CHAINS, hook ? [name, hook] : [name], rules);
+}
+
 export function extraChain({ key, value = [] }: Element): Chain {
-  return { name: fieldsText(key), rules: value.map((rule) => fieldsText([rule])) };
+  const [name = '', hook] = key.map(String);
+  return { name, hook, rules: value.map(String) };
 }
 
 function inTable(blocks: readonly string[]): string {

@@ -54,7 +54,7 @@ describe('which traffic is captured', () => {
   });
 });
 
-test('masquerading uses the bit of --mark-bit, and leaves the other bits of the mark alone', async () => {
+test("masquerading leaves the packet's mark alone, and --mark-bit is still accepted", async () => {
   await restartWith(solo, '--mark-bit', '5');
   await expose(30403, foo2Web);
   await expectAnswers(client, solo, 30403, 'foo-2-web');
@@ -68,6 +68,7 @@ test('masquerading uses the bit of --mark-bit, and leaves the other bits of the 
     chain late { type filter hook postrouting priority 200; ct state new ct status dnat add @after { meta mark }; }
   }`);
   expect(await seenAs(client, solo, 30403)).toEqual([solo.ip, expect.toBeOneOf([solo.ip6, solo.secondary.IPv6])]);
-  expect(await solo.nft('list set inet observer during')).toContain('elements = { 0x00001020 }');
-  expect(await solo.nft('list set inet observer after')).toContain('elements = { 0x00001000 }');
+  for (const set of ['during', 'after']) {
+    expect(await solo.nft(`list set inet observer ${set}`)).toContain('elements = { 0x00001000 }');
+  }
 });

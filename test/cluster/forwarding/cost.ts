@@ -111,7 +111,9 @@ describe('what forwarding costs', () => {
     expect(await received()).toBeLessThan(200_000);
     await expect.poll(() => sliceRequests().filter(({ open }) => open)).toHaveLength(1);
     await expect.poll(() => poolRequests().filter(({ open }) => open)).toHaveLength(1);
-    expect(distinct(poolRequests().map(({ query }) => query.labelSelector))).toEqual(['apps.openyurt.io/nodepool=foo']);
+    expect(distinct(poolRequests().map(({ query }) => query.labelSelector))).toEqual([
+      'apps.openyurt.io/nodepool in (foo)',
+    ]);
   });
 });
 

@@ -1,79 +1,180 @@
-import { formatSpan, type Span } from '../../../model/ports.ts';
+// What happens to a new connection: it is passed on, forwarded, or closed.
+
+import { formatSpan } from '../../../model/ports.ts';
+import type { RuleSettings } from '../../../model/settings.ts';
 import {
+  ALSO_SERVED,
   ATTEMPTS,
   CLOSED,
-  CLOSED_SOMEWHERE,
   DECIDED,
-  FORWARDED_NODE_PORTS,
   GUARD,
+  GUARD_ALL,
   HEALTH_CHECKS,
+  OBSERVED,
+  PASSED,
   PORT_ATTEMPTS,
+  WATCHED,
 } from '../schema.ts';
-import type { ProgramSettings } from './phrases.ts';
-import { type Chain, each, PORT, skipIpvs, skipLocalPods } from './phrases.ts';
+import { Labels, TAGS } from './labels.ts';
+import { eachGrant, limitChains } from './limits.ts';
+import {
+  type Chain,
+  DIALLED_PORT,
+  each,
+  fromPod,
+  onFlow,
+  PORT,
+  type ProgramSettings,
+  skipIpvs,
+  toClosedAddress,
+  toOpenAddress,
+} from './phrases.ts';
 
 export const CLOSING_PRIORITY = -110;
 export const REFUSE = ['meta l4proto tcp reject with tcp reset', 'reject'];
-/** A DNAT to the packet's own destination ends NAT for the connection, so kube-proxy never sees it. */
-export const RELEASE = ['dnat ip to ip daddr', 'dnat ip6 to ip6 daddr'];
 
-export function closing({ observe, closed, guardRange }: ProgramSettings): Chain[] {
+/** A DNAT to the packet's own destination ends NAT for the connection, so kube-proxy never sees it. */
+export function release(settings: RuleSettings): string[] {
+  return [new Labels(settings).set(TAGS.released), 'dnat ip to ip daddr', 'dnat ip6 to ip6 daddr'];
+}
+
+/** The ways to close a port. `verdicts` lead to the chains that release and refuse. */
+export function close(
+  { closed, protectedPorts }: RuleSettings,
+  healthChecks: readonly string[],
+  verdicts: { readonly release: string; readonly refuse: string },
+): string[] {
+  const turnAway = closed === 'drop' ? 'drop' : verdicts.refuse;
+  return [
+    // Released, it would be routed onward, and could loop.
+    `fib daddr type != local ${turnAway}`,
+    ...protectedPorts.map((ports) => `${ports.protocol} dport ${formatSpan(ports)} ${verdicts.release}`),
+    // Released, it would reach kube-proxy's own socket.
+    ...healthChecks.map((match) => `${match} ${turnAway}`),
+    closed === 'release' ? verdicts.release : turnAway,
+  ];
+}
+
+export function closing(settings: ProgramSettings): Chain[] {
+  const { observe, guardRange } = settings;
   const enforcing = (...rules: string[]): string[] => (observe ? [] : rules);
-  const turnAway = observe ? 'accept' : closed === 'drop' ? 'drop' : 'goto refuse';
-  const close = enforcing(...(closed === 'release' ? RELEASE : [turnAway]));
-  const count = `meta l4proto @${ATTEMPTS.decision.name}`;
-  const guard = (range: Span): string =>
-    `th dport ${formatSpan(range)} meta l4proto @${GUARD.name} ${PORT} != @${DECIDED.name} ${PORT} != @${FORWARDED_NODE_PORTS.name} goto guarded_port`;
-  // Most of what a new connection costs is saved here. No later rule of this chain applies to such a port.
-  const passOpenPort = `${PORT} @${DECIDED.name} ${PORT} != @${CLOSED_SOMEWHERE.name} accept`;
+  const observing = observe ? ['jump observe'] : [];
+  // Most of what a new connection costs is saved here. No later rule of these chains applies to such a port.
+  const passOpenPort = `${PORT} @${DECIDED.name} ${PORT} != @${WATCHED.name} accept`;
+  const guard = (guardRange === 'off' ? [] : [guardRange]).flatMap((range) =>
+    [GUARD, GUARD_ALL].map((set) => `th dport ${formatSpan(range)} meta l4proto @${set.name} goto guarded_port`),
+  );
+  const verdicts = { release: 'goto release', refuse: 'goto refuse' };
   return [
     {
       name: 'nat_prerouting',
       hook: `nat hook prerouting priority ${CLOSING_PRIORITY}`,
       rules: [
+        ...observing,
         passOpenPort,
-        ...each((ip, sets) => `${ip} daddr . ${PORT} @${sets.closedAddresses.name} jump closed_address`),
-        'fib daddr type local goto node_ports',
+        `${PORT} != @${WATCHED.name} fib daddr type != local accept`,
+        ...fromPod('goto from_inside'),
+        'jump new_limits',
+        ...toClosedAddress('goto closed_address'),
+        'fib daddr type local goto from_outside',
       ],
     },
     {
       name: 'nat_output',
       hook: `nat hook output priority ${CLOSING_PRIORITY}`,
-      rules: [passOpenPort, 'fib daddr type local goto node_ports'],
+      rules: [...observing, passOpenPort, 'goto from_inside'],
     },
     {
-      name: 'node_ports',
+      name: 'from_outside',
       rules: [
         ...skipIpvs(),
         ...enforcing('jump service_ports'),
+        'jump decided_port',
+        ...enforcing(`${PORT} @${PASSED.name} jump passed_port`),
+        ...guard,
+        ...enforcing(...['jump pod_ports', 'goto release'].map((next) => `meta l4proto @${GUARD_ALL.name} ${next}`)),
+      ],
+    },
+    {
+      name: 'from_inside',
+      rules: [
+        'fib daddr type != local return',
+        ...skipIpvs(),
+        ...enforcing('jump inside_service_ports'),
+        'jump decided_port',
+        `${PORT} @${PASSED.name} accept`,
+        ...guard,
+      ],
+    },
+    {
+      name: 'decided_port',
+      rules: [
+        ...toOpenAddress('accept'),
         `${PORT} @${CLOSED.name} goto closed_port`,
-        ...(guardRange === 'off' ? [] : [guard(guardRange)]),
+        ...[DECIDED, ALSO_SERVED].map((set) => `${PORT} @${set.name} accept`),
       ],
     },
+    ...limitChains(
+      'new_limits',
+      (kind) => [
+        ...eachGrant(kind, (granted) => [`${granted()} return`, `${granted('iifname')} return`]),
+        'goto closed_attempt',
+      ],
+      'fib daddr type local',
+    ),
+    // With k3s the address is the node's own, where another owner may have the port.
+    { name: 'closed_address', rules: [...enforcing('fib daddr type local jump service_ports'), 'goto closed_port'] },
+    { name: 'closed_port', rules: [...enforcing('fib daddr type local jump pod_ports'), 'goto closed_attempt'] },
     {
-      name: 'closed_port',
+      name: 'closed_attempt',
       rules: [
-        ...enforcing('jump pod_ports'),
-        count,
+        `meta l4proto @${ATTEMPTS.decision.name}`,
         `update @${PORT_ATTEMPTS.name} { ${PORT} counter }`,
-        // Released, it would reach kube-proxy's own socket.
-        `${PORT} @${HEALTH_CHECKS.name} ${turnAway}`,
-        ...close,
+        'jump remember_client',
+        'goto close',
       ],
     },
-    { name: 'guarded_port', rules: [...enforcing('jump pod_ports'), `meta l4proto @${ATTEMPTS.guard.name}`, ...close] },
     {
-      name: 'closed_address',
+      name: 'remember_client',
+      rules: each((ip, sets) => `update @${sets.recentClients.name} { ${PORT} . ${ip} saddr }`),
+    },
+    {
+      name: 'guarded_port',
+      rules: [...enforcing('jump pod_ports'), `meta l4proto @${ATTEMPTS.guard.name}`, 'goto close'],
+    },
+    { name: 'close', rules: observe ? ['accept'] : close(settings, [`${PORT} @${HEALTH_CHECKS.name}`], verdicts) },
+    { name: 'refuse', rules: observe ? ['accept'] : REFUSE },
+    ...(observe ? [observeChain()] : enforcingChains(settings)),
+  ];
+}
+
+function observeChain(): Chain {
+  const rules = OBSERVED.map((set) => `${PORT} @${set.name} fib daddr type local goto remember_client`);
+  return { name: 'observe', rules: [...rules, ...toOpenAddress('goto remember_client')] };
+}
+
+function enforcingChains(settings: ProgramSettings): Chain[] {
+  const labels = new Labels(settings);
+  const pass = `${labels.set(TAGS.passed)} accept`;
+  const range = settings.guardRange === 'off' ? [] : [formatSpan(settings.guardRange)];
+  const portChanged = [
+    `${DIALLED_PORT} @${WATCHED.name} ${PORT} != @${WATCHED.name}`,
+    ...range.map((span) => `ct original proto-dst ${span} th dport != ${span}`),
+  ];
+  return [
+    { name: 'release', rules: release(settings) },
+    {
+      name: 'passed_port',
       rules: [
-        ...skipLocalPods(),
-        // With k3s the address is the node's own, where another owner may have the port.
-        ...enforcing('fib daddr type local jump service_ports'),
-        'fib daddr type local goto closed_port',
-        count,
-        // Released, it would be routed onward, and could loop.
-        turnAway,
+        'jump pod_ports',
+        ...eachGrant('passGrants', (granted) => [`${granted()} ${pass}`, `${granted('iifname')} ${pass}`]),
       ],
     },
-    ...(observe ? [] : [{ name: 'refuse', rules: REFUSE }]),
+    // IPVS acts after our NAT rules, and may have sent a released connection to a hostNetwork pod's own port.
+    {
+      name: 'nat_input',
+      hook: 'nat hook input priority 100',
+      rules: portChanged.map((match) => `${labels.isTagged(TAGS.released)} ${onFlow(match)} goto refuse`),
+    },
   ];
 }

@@ -1,73 +1,205 @@
-import { BLOCKED_MARK, CLOSED, CLOSED_SOMEWHERE, HEALTH_CHECKS, markText, TAKEN } from '../schema.ts';
-import type { ProgramSettings } from './phrases.ts';
-import { type Chain, each, PORT, skipIpvs, skipLocalPods } from './phrases.ts';
+// Live flows ignore NAT rules, and deleting them takes a pass over conntrack. These rules stop them in the same
+// transaction that closes, withdraws, hands over or narrows their port. They remember no verdict.
 
-/** Live flows ignore NAT rules, and deleting them takes a pass over conntrack per port. This stops them all at once. */
-export function cutting({ closed }: ProgramSettings): Chain[] {
-  const cut = closed === 'drop' ? 'drop' : 'goto refuse';
-  // On a released port, a flow without DNAT belongs to a host process.
-  const live = closed === 'release' ? 'ct status dnat' : 'ct status confirmed';
-  // Every packet on the node runs these, so they make one set look-up at most.
-  const screen = (chain: string): string[] => [
-    `ct mark ${markText(BLOCKED_MARK)} goto blocked`,
-    'ct direction reply accept',
-    'ct status ! confirmed goto first_packet',
-    `${PORT} @${CLOSED_SOMEWHERE.name} goto ${chain}`,
-  ];
-  const SOURCE_PORT = 'meta l4proto . th sport';
+import { formatSpan } from '../../../model/ports.ts';
+import { markText } from '../element.ts';
+import {
+  ALSO_SERVED,
+  BLOCKED_MARK,
+  CLOSED,
+  DECIDED,
+  DIRECT_PORTS,
+  GUARD_ALL,
+  HEALTH_CHECKS,
+  SERVICE_OWNERS,
+  TAKEN,
+  WATCHED,
+} from '../schema.ts';
+import { FLAGS, Labels, TAGS } from './labels.ts';
+import { eachGrant, type GrantKind, limitChains } from './limits.ts';
+import {
+  type Chain,
+  DIALLED_PORT,
+  dialledAddress,
+  each,
+  fromPod,
+  onFlow,
+  PORT,
+  PORT_PROTOCOLS,
+  type ProgramSettings,
+  toClosedAddress,
+  toOpenAddress,
+} from './phrases.ts';
+
+/** The kernel runs all NAT chains at -100, whatever their own priority. This comes straight after them. */
+export const AFTER_NAT = -99;
+/** ICMP errors belong to the flow too, and one of them tells the client that it was cut. */
+const PASS_ERRORS = `meta l4proto != ${PORT_PROTOCOLS} accept`;
+const PASS_FIRST_PACKET = 'ct status ! confirmed accept';
+
+/** Only this hook knows the link that a reply leaves by. It costs every routed packet, so it comes with the first limit. */
+export const REPLY_CHAIN: Chain = {
+  name: 'filter_forward',
+  hook: `filter hook forward priority ${AFTER_NAT}`,
+  rules: ['ct direction reply goto forwarded_reply'],
+};
+
+/** IPVS acts after our NAT rules. What it sends on to a pod comes through output, where no host's flow leaves. */
+export function ipvsForwarded(labels: Labels): string {
+  return `${labels.isTagged(TAGS.released)} ct direction original fib daddr type != local`;
+}
+
+export function cutting(settings: ProgramSettings): Chain[] {
+  const labels = new Labels(settings);
+  const turnAway = settings.closed === 'drop' ? 'drop' : 'goto refuse';
   return [
-    { name: 'filter_prerouting', hook: 'filter hook prerouting priority -190', rules: screen('cut_incoming') },
-    { name: 'filter_output', hook: 'filter hook output priority -190', rules: screen('cut_port') },
+    ...hookChains('prerouting', labels),
+    ...hookChains('output', labels),
+    ...outsideChains(labels),
     {
-      name: 'cut_incoming',
+      name: 'forwarded_flow',
       rules: [
-        'jump cut_port',
-        ...each((ip, sets) => `${ip} daddr . ${PORT} @${sets.closedAddresses.name} goto cut_address`),
-      ],
+        ...SERVICE_OWNERS.map((set) => `${DIALLED_PORT} vmap @${set.name}`),
+        ...each((ip, sets, family) => [
+          `${dialledAddress(ip)} . ${DIALLED_PORT} vmap @${sets.boundPodOwners.name}`,
+          `meta nfproto ipv${family} ${DIALLED_PORT} vmap @${sets.podOwners.name}`,
+        ]),
+        // A port that is kube-proxy's again keeps its flows.
+        `${DIALLED_PORT} @${DECIDED.name} ${DIALLED_PORT} != @${CLOSED.name} return`,
+        'ct status dnat goto cut',
+      ].map(onFlow),
     },
-    // What tells the client, an ICMP error or a reset, counts as a reply.
+    { name: 'closed_flow', rules: closedFlow(settings) },
+    // The reset that tells the client counts as a reply.
+    { name: 'cut', rules: [PASS_ERRORS, `ct direction original ${turnAway}`, 'tcp flags rst accept', 'drop'] },
     {
-      name: 'blocked',
-      rules: [`ct direction original ${cut}`, 'ct state related return', 'tcp flags rst return', 'drop'],
-    },
-    {
-      name: 'cut_port',
+      name: 'invalid_packet',
       rules: [
-        `${PORT} != @${CLOSED.name} return`,
-        'fib daddr type != local return',
-        ...skipIpvs(),
-        `${PORT} @${TAKEN.name} return`,
-        `${live} ${cut}`,
-        `${PORT} @${HEALTH_CHECKS.name} ${cut}`,
-      ],
-    },
-    {
-      name: 'cut_address',
-      rules: [...skipLocalPods(), `fib daddr type local ${PORT} @${TAKEN.name} return`, `${live} ${cut}`],
-    },
-    {
-      name: 'filter_postrouting',
-      hook: 'filter hook postrouting priority 110',
-      rules: [`ct direction reply ${SOURCE_PORT} @${CLOSED_SOMEWHERE.name} goto cut_outgoing`],
-    },
-    {
-      name: 'cut_outgoing',
-      rules: [
-        `${SOURCE_PORT} @${CLOSED.name} fib saddr type local goto cut_reply`,
+        // Conntrack would not translate it, and the reset that it draws from the client would end the connection.
         ...each(
-          (ip, sets) =>
-            `${ip} saddr . ${SOURCE_PORT} @${sets.closedAddresses.name} ${ip} daddr != @${sets.localPods.name} fib daddr type != local goto cut_reply`,
+          (ip, sets) => `${ip} saddr . ${ip} saddr @${sets.directBackends.name} meta l4proto tcp goto from_backend`,
+        ),
+        // IPVS goes on serving an association that conntrack has forgotten.
+        ...settings.protectedPorts
+          .filter(({ protocol }) => protocol === 'sctp')
+          .map((ports) => `sctp dport ${formatSpan(ports)} accept`),
+        `meta l4proto sctp ${PORT} @${WATCHED.name} fib daddr type local ${turnAway}`,
+      ],
+    },
+    { name: 'from_backend', rules: DIRECT_PORTS.map((set) => `meta l4proto . th sport @${set.name} drop`) },
+  ];
+}
+
+/** Limits and external addresses concern outside clients, whose packets never come through output. */
+function hookChains(hook: 'prerouting' | 'output', labels: Labels): Chain[] {
+  const outside = (...rules: string[]): string[] => (hook === 'prerouting' ? rules : []);
+  const watched = onFlow(`${DIALLED_PORT} @${WATCHED.name} goto watched_${hook}`);
+  return [
+    {
+      name: `filter_${hook}`,
+      hook: `filter hook ${hook} priority ${AFTER_NAT}`,
+      // Every packet on the node runs these.
+      rules: [
+        `ct mark ${markText(BLOCKED_MARK)} goto cut`,
+        `${labels.isOurs} goto tagged_${hook}`,
+        watched,
+        'ct state invalid goto invalid_packet',
+      ],
+    },
+    {
+      name: `tagged_${hook}`,
+      rules: [
+        `ct status ! confirmed ${labels.has(FLAGS.borrowed)} jump give_back`,
+        PASS_ERRORS,
+        ...(hook === 'output' ? [`${ipvsForwarded(labels)} goto cut`] : []),
+        ...outside(`${labels.isTagged(TAGS.passed)} ct direction original ct status dnat jump passed_request`),
+        ...[TAGS.released, TAGS.passed].map((tag) => `${labels.isTagged(tag)} goto unowned_${hook}`),
+        ...outside('ct direction original jump request_limits'),
+        'ct status confirmed jump forwarded_flow',
+        watched,
+      ],
+    },
+    { name: `unowned_${hook}`, rules: [watched] },
+    {
+      name: `watched_${hook}`,
+      rules: [
+        ...outside('ct direction original jump request_limits'),
+        PASS_FIRST_PACKET,
+        ...each((ip, sets) =>
+          onFlow(
+            `${DIALLED_PORT} @${TAKEN.name} ${dialledAddress(ip)} @${sets.ownAddresses.name} ct reply ${ip} saddr @${sets.takerBackends.name} accept`,
+          ),
+        ),
+        ...outside(...toClosedAddress('jump closed_to_outside')),
+        ...toOpenAddress('accept'),
+        ...each((ip, sets) =>
+          onFlow(`${DIALLED_PORT} @${CLOSED.name} ${dialledAddress(ip)} @${sets.ownAddresses.name} goto closed_flow`),
         ),
       ],
     },
+  ];
+}
+
+/** Requests are judged by the link that they came by, and replies by the link that they leave by. */
+function outsideChains(labels: Labels): Chain[] {
+  const request = (kind: GrantKind): string[] => [
+    ...eachGrant(kind, (granted) => [
+      `${granted()} return`,
+      `${granted('iifname')} fib saddr . iif oif exists return`,
+      `${granted('iifname')} ${labels.set(FLAGS.asymmetric)} return`,
+    ]),
+    'goto closed_to_outside',
+  ];
+  const reply = (kind: GrantKind): string[] => [
+    ...eachGrant(kind, (granted) => [`${granted()} return`, `${granted('oifname')} return`]),
+    `${labels.has(FLAGS.asymmetric)} return`,
+    ...each((ip, sets) => `${ip} daddr @${sets.localPods.name} return`),
+    'goto cut',
+  ];
+  const stillUndecided = [
+    `meta l4proto != @${GUARD_ALL.name} return`,
+    ...[DECIDED, ALSO_SERVED].map((set) => onFlow(`${DIALLED_PORT} @${set.name} return`)),
+    ...toOpenAddress('return'),
+  ];
+  return [
+    ...limitChains('request_limits', request),
+    ...limitChains('reply_limits', reply),
+    { name: 'passed_request', rules: [...stillUndecided, ...request('passGrants')] },
+    { name: 'passed_reply', rules: [...stillUndecided, ...reply('passGrants')] },
     {
-      name: 'cut_reply',
-      // The reset that tells the client comes this way too.
+      name: 'forwarded_reply',
+      rules: [`${labels.isTagged(TAGS.passed)} ct status dnat jump passed_reply`, 'goto reply_limits'],
+    },
+    {
+      name: 'closed_to_outside',
       rules: [
-        'tcp flags rst return',
-        `fib saddr type local ${SOURCE_PORT} @${TAKEN.name} return`,
-        'ct status dnat drop',
+        'iif lo return',
+        ...fromPod('ct direction original return'),
+        ...each((ip, sets) => `ct direction reply ${ip} daddr @${sets.localPods.name} return`),
+        'ct direction reply fib daddr type local return',
+        'goto closed_flow',
       ],
     },
+  ];
+}
+
+/** Cuts it, unless it ends at a host process that may have the port. */
+function closedFlow({ closed, protectedPorts }: ProgramSettings): string[] {
+  return [
+    'ct status dnat goto cut',
+    // IPVS redirects a flow without setting that status.
+    ...each(
+      (ip, { ownAddresses: { name } }) => `${dialledAddress(ip)} @${name} ct reply ${ip} saddr != @${name} goto cut`,
+    ),
+    onFlow(`${DIALLED_PORT} @${WATCHED.name} meta l4proto . ct reply proto-src != @${WATCHED.name} goto cut`),
+    ...protectedPorts.map(
+      (ports) => `meta l4proto ${ports.protocol} ct original proto-dst ${formatSpan(ports)} accept`,
+    ),
+    ...each((ip, sets) => `${dialledAddress(ip)} != @${sets.ownAddresses.name} goto cut`),
+    // The Node object can list an address that another machine holds.
+    'ct direction original fib daddr type != local accept',
+    'ct direction reply fib saddr type != local accept',
+    closed === 'release' ? onFlow(`${DIALLED_PORT} @${HEALTH_CHECKS.name} goto cut`) : 'goto cut',
+    'accept',
   ];
 }

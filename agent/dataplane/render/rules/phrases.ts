@@ -2,7 +2,7 @@
 
 import { FAMILIES, type Family } from '../../../model/addresses.ts';
 import type { RuleSettings } from '../../../model/settings.ts';
-import { BY_FAMILY } from '../schema.ts';
+import { BY_FAMILY, type FamilySets, OVERSIZED_PORTS, UPLINKS } from '../schema.ts';
 
 export interface ProgramSettings extends RuleSettings {
   /** Count attempts, and change no packet's fate. */
@@ -16,27 +16,24 @@ export interface Chain {
 }
 
 export const IP: Readonly<Record<Family, string>> = { 4: 'ip', 6: 'ip6' };
+export const PORT_PROTOCOLS = '{ tcp, udp, sctp }';
+/** The port that this packet goes to now. */
 export const PORT = 'meta l4proto . th dport';
-const LOOPBACK: Readonly<Record<Family, string>> = { 4: '127.0.0.0/8', 6: '::1' };
+/** The port that the client dialled, in either direction and whatever NAT did. */
+export const DIALLED_PORT = 'meta l4proto . ct original proto-dst';
 
-export function each(rule: (ip: string, sets: (typeof BY_FAMILY)[Family], family: Family) => string): string[] {
-  return FAMILIES.map((family) => rule(IP[family], BY_FAMILY[family], family));
+/** nft knows the type of `DIALLED_PORT` only in a rule that has named the protocols. */
+export function onFlow(rule: string): string {
+  return `meta l4proto ${PORT_PROTOCOLS} ${rule}`;
 }
 
-export function onNodeportAddresses(chain: string): string[] {
-  return [
-    ...skipLoopback(),
-    ...skipIpvs(),
-    ...each((ip, sets, family) => `${ip} daddr @${sets.nodeportAddresses.name} goto ${chain}${family}`),
-  ];
+export function dialledAddress(ip: string): string {
+  return `ct original ${ip} daddr`;
 }
 
-export function fromInside(family: Family, rule: string): string[] {
-  return [`fib saddr type local ${rule}`, `${IP[family]} saddr @${BY_FAMILY[family].localPods.name} ${rule}`];
-}
-
-export function skipLoopback(): string[] {
-  return each((ip, _, family) => `${ip} daddr ${LOOPBACK[family]} return`);
+/** The same rules for each family. */
+export function each(rules: (ip: string, sets: FamilySets, family: Family) => string | readonly string[]): string[] {
+  return FAMILIES.flatMap((family) => rules(IP[family], BY_FAMILY[family], family));
 }
 
 /** IPVS makes every Service address a local one. */
@@ -44,7 +41,29 @@ export function skipIpvs(): string[] {
   return each((ip, sets) => `${ip} daddr @${sets.ipvsAddresses.name} return`);
 }
 
-/** The route check keeps an outsider from borrowing a pod's address. */
-export function skipLocalPods(): string[] {
-  return each((ip, sets) => `${ip} saddr @${sets.localPods.name} fib saddr . iif oif exists return`);
+/**
+ * Only in prerouting. A pod's address is not enough, since an outsider can borrow it: the route back must take the
+ * link that the packet came by. That is no proof on a link with the default route, unless pods can be bridged to it.
+ */
+export function fromPod(verdict: string): string[] {
+  return each((ip, sets) =>
+    [`iifname != @${UPLINKS.name}`, 'meta iifkind "bridge"'].map(
+      (link) => `${ip} saddr @${sets.localPods.name} ${link} fib saddr . iif oif exists ${verdict}`,
+    ),
+  );
+}
+
+export function toOpenAddress(verdict: string): string[] {
+  return each((ip, sets) => onFlow(`${dialledAddress(ip)} . ${DIALLED_PORT} @${sets.openAddresses.name} ${verdict}`));
+}
+
+export function toClosedAddress(verdict: string): string[] {
+  return each((ip, sets) => {
+    const address = dialledAddress(ip);
+    const isNotOpen = `${address} . ${DIALLED_PORT} != @${sets.openAddresses.name}`;
+    return [
+      `${address} . ${DIALLED_PORT} @${sets.closedAddresses.name} ${verdict}`,
+      `${address} @${sets.oversizedAddresses.name} ${DIALLED_PORT} @${OVERSIZED_PORTS.name} ${isNotOpen} ${verdict}`,
+    ].map(onFlow);
+  });
 }

@@ -1,0 +1,47 @@
+// Sources and arrival links. The same look-ups judge a new connection and every packet of a live flow.
+
+import type { FamilySets, GrantSets } from '../schema.ts';
+import { type Chain, DIALLED_PORT, dialledAddress, each, onFlow } from './phrases.ts';
+
+export type GrantKind = {
+  [Name in keyof FamilySets]: FamilySets[Name] extends GrantSets ? Name : never;
+}[keyof FamilySets];
+
+/** A condition: the client may use the flow's target, from any link or, given one, from that link. */
+export type Granted = (link?: string) => string;
+
+/** For each family, the rules that `rules` makes of one kind of grant. */
+export function eachGrant(kind: GrantKind, rules: (granted: Granted) => readonly string[]): string[] {
+  return each((ip, sets) => {
+    const target = kind === 'addressGrants' ? `${dialledAddress(ip)} . ${DIALLED_PORT}` : DIALLED_PORT;
+    const { sources, links } = sets[kind];
+    const granted: Granted = (link) => {
+      const key = [target, ...(link ? [link] : []), `ct original ${ip} saddr`].join(' . ');
+      return `${key} @${(link ? links : sources).name}`;
+    };
+    return rules(granted).map(onFlow);
+  });
+}
+
+/**
+ * The chain `NAME` finds the limits of a flow's target and returns if the client has a grant for each.
+ * `check` makes the rules for one limit, which return for such a client.
+ */
+export function limitChains(name: string, check: (kind: GrantKind) => readonly string[], isLocal?: string): Chain[] {
+  const rules = each((ip, sets, family) => {
+    const toNode = isLocal
+      ? `${ip} daddr != @${sets.ipvsAddresses.name} ${isLocal}`
+      : `${dialledAddress(ip)} @${sets.ownAddresses.name}`;
+    return [
+      `${dialledAddress(ip)} . ${DIALLED_PORT} @${sets.limitedAddresses.name} jump ${name}_of_address`,
+      ...sets.limitedPorts.map(
+        (set) => `meta nfproto ipv${family} ${DIALLED_PORT} @${set.name} ${toNode} goto ${name}_of_port`,
+      ),
+    ].map(onFlow);
+  });
+  return [
+    { name, rules },
+    { name: `${name}_of_address`, rules: check('addressGrants') },
+    { name: `${name}_of_port`, rules: check('portGrants') },
+  ];
+}
