@@ -109,8 +109,6 @@ export interface Outcome {
   readonly oversized: readonly Service[];
   /** Disjoint. */
   readonly passes: readonly Pass[];
-  /** Superseded by `external`. */
-  readonly closedServices: readonly Service[];
   readonly refusals: readonly Refusal[];
   readonly problems: readonly ObjectDiagnostic[];
   /** Missing while nothing is remembered. */

@@ -45,7 +45,6 @@ export function emptyOutcome({ node, settings, leases }: Situation): Outcome {
     external: [],
     oversized: [],
     passes: [],
-    closedServices: [],
   };
   return {
     ...none,
@@ -123,7 +122,6 @@ class Round {
       external: this.#external.all,
       oversized: this.#services.filter(({ oversized }) => oversized).map(({ service }) => service),
       passes: policy.passes,
-      closedServices: this.#services.filter(({ open }) => !open).map(({ service }) => service),
       refusals: arbiter.refusals,
       problems: this.#problems.concat(
         policy.problems,
