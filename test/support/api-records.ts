@@ -30,10 +30,11 @@ export function requestsOf(node, resource) {
   }));
 }
 
-/** Found by UID, as `kubectl describe` finds them. */
+/** The agents' Events, and not the API server's own. Found by UID, as `kubectl describe` finds them. */
 export async function eventsOn(cluster, object) {
   const { namespace, uid } = (await cluster.api.get(object)).metadata;
-  return cluster.api.list(`/api/v1/namespaces/${namespace}/events?fieldSelector=involvedObject.uid=${uid}`);
+  const selector = `involvedObject.uid=${uid},reportingComponent=poolport`;
+  return cluster.api.list(`/api/v1/namespaces/${namespace ?? 'default'}/events?fieldSelector=${selector}`);
 }
 
 /** Waits for a Warning on the object that has this reason and mentions all of these. */
