@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { FAMILIES, GATEWAY } from './network/addresses.ts';
+import { type DualStack, FAMILIES, GATEWAY } from './network/addresses.ts';
 import { ask, type Target } from './network/echo.ts';
 import type { DemoNode, DemoPod } from './stage.ts';
 
@@ -7,7 +7,10 @@ import type { DemoNode, DemoPod } from './stage.ts';
 export interface Column {
   readonly port: number;
   readonly protocol?: Target['protocol'];
-  readonly server: DemoPod;
+  /** The client's addresses, if they matter. */
+  readonly from?: DualStack;
+  /** Where it depends on the node, the table shows its name instead of `open`. */
+  readonly server: DemoPod | ((node: DemoNode) => DemoPod);
   readonly openOn: readonly DemoNode[];
 }
 
@@ -16,7 +19,8 @@ interface Cell {
   readonly expected: string;
 }
 
-const SETTLE_MS = 10_000;
+// A failing health check takes up to 10 s to count.
+const SETTLE_MS = 30_000;
 
 /** Connects to every port on every node, prints what happened, and throws if that is not what was expected. */
 export async function showPorts(nodes: readonly DemoNode[], columns: readonly Column[]): Promise<void> {
@@ -24,21 +28,28 @@ export async function showPorts(nodes: readonly DemoNode[], columns: readonly Co
     nodes.map(async (node) => ({ node, cells: await Promise.all(columns.map((column) => settledCell(node, column))) })),
   );
   print([
-    ['NODE', 'POOL', ...columns.map(({ port, protocol = 'tcp', server }) => `${port}/${protocol} ${server.name}`)],
+    ['NODE', 'POOL', ...columns.map(heading)],
     ...rows.map(({ node, cells }) => [
       node.name,
       node.pool ?? '(none)',
       ...cells.map((cell) => (agrees(cell) ? cell.seen : `${cell.seen} (expected ${cell.expected})`)),
     ]),
   ]);
-  if (!rows.every(({ cells }) => cells.every(agrees))) throw new Error('a packet disagreed with the annotations');
+  if (!rows.every(({ cells }) => cells.every(agrees))) throw new Error('a packet disagreed with the tour');
+}
+
+function heading({ port, protocol = 'tcp', from, server }: Column): string {
+  const subject = typeof server === 'function' ? 'answered by' : server.name;
+  return `${port}/${protocol} ${from ? `from ${from.IPv4}` : subject}`;
 }
 
 const agrees = ({ seen, expected }: Cell) => seen === expected;
 
 /** A change takes a moment to reach the kernel, so a cell is probed until it agrees or time is up. */
 async function settledCell(node: DemoNode, column: Column): Promise<Cell> {
-  const expected = column.openOn.includes(node) ? 'open' : 'closed';
+  const { server, openOn } = column;
+  const whenOpen = typeof server === 'function' ? server(node).name : 'open';
+  const expected = openOn.includes(node) ? whenOpen : 'closed';
   const deadline = performance.now() + SETTLE_MS;
   for (;;) {
     const cell = { seen: await observe(node, column), expected };
@@ -47,14 +58,15 @@ async function settledCell(node: DemoNode, column: Column): Promise<Cell> {
   }
 }
 
-/** `open` or `closed` only if IPv4 and IPv6 both say so. */
-async function observe({ addresses }: DemoNode, { port, protocol = 'tcp', server }: Column): Promise<string> {
-  const replies = await Promise.all(
-    FAMILIES.map((family) => ask({ address: addresses[family], port, protocol, source: GATEWAY[family] })),
+/** One word only if IPv4 and IPv6 agree. */
+async function observe({ addresses }: DemoNode, column: Column): Promise<string> {
+  const { port, protocol = 'tcp', from = GATEWAY, server } = column;
+  const [ipv4, ipv6] = await Promise.all(
+    FAMILIES.map((family) => ask({ address: addresses[family], port, protocol, source: from[family] })),
   );
-  if (replies.every((reply) => reply === server.name)) return 'open';
-  if (replies.every((reply) => reply === 'refused')) return 'closed';
-  return FAMILIES.map((family, index) => `${family}: ${replies[index]}`).join(', ');
+  if (ipv4 === undefined || ipv4 !== ipv6) return `IPv4: ${ipv4}, IPv6: ${ipv6}`;
+  if (ipv4 === 'refused') return 'closed';
+  return typeof server !== 'function' && ipv4 === server.name ? 'open' : ipv4;
 }
 
 function print(rows: readonly (readonly string[])[]): void {

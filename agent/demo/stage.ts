@@ -8,10 +8,17 @@ import type { Cluster } from './kubernetes/cluster.ts';
 import { ControlPlane } from './kubernetes/control-plane.ts';
 import { startKubeProxy } from './kubernetes/kube-proxy.ts';
 import { nodeObject } from './kubernetes/objects.ts';
-import { lanAddresses, podAddresses } from './network/addresses.ts';
+import { type DualStack, lanAddresses, podAddresses } from './network/addresses.ts';
 import { startEchoServer } from './network/echo.ts';
-import { Namespace } from './network/namespace.ts';
-import { connectNode, connectPod, type NodeNamespace, routeToPods } from './network/topology.ts';
+import { ipBatch, Namespace } from './network/namespace.ts';
+import {
+  addressCommands,
+  connectNode,
+  connectPod,
+  LAN_BRIDGE,
+  type NodeNamespace,
+  routeToPods,
+} from './network/topology.ts';
 
 export type DemoNode = NodeNamespace & { pool: string | undefined; readonly agent: Daemon };
 export type DemoPod = Namespace & { readonly node: DemoNode; readonly server: Daemon };
@@ -54,6 +61,12 @@ export class Stage {
     const pod = new Namespace(name, podAddresses(node.index, index));
     await connectPod(pod, index, node);
     return Object.assign(pod, { node, server: await startEchoServer(pod) });
+  }
+
+  /** Gives this process further addresses to connect from. */
+  async addClient(index: number): Promise<DualStack> {
+    await ipBatch(addressCommands(lanAddresses(index), LAN_BRIDGE));
+    return lanAddresses(index);
   }
 
   moveNode(node: DemoNode, pool: string): Promise<void> {

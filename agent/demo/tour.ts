@@ -1,4 +1,4 @@
-import { podObject, type Strings, serviceObjects } from './kubernetes/objects.ts';
+import { podObject, portPolicy, type Strings, serviceObjects } from './kubernetes/objects.ts';
 import { type Column, showPorts } from './port-table.ts';
 import type { DemoPod, Stage } from './stage.ts';
 
@@ -56,6 +56,35 @@ export async function tour(stage: Stage): Promise<void> {
     { port: 80, server: shopPod, openOn: [edge2] },
     { port: 8554, server: cameraPod, openOn: [edge1] },
     { port: await publishedPort(gamePod), server: gamePod, openOn: [edge3] },
+  );
+
+  step('5. A site uses its own backend, and the next tier when there is none or it fails.', [
+    'Service mqtt   poolport.dev/backends: "pool, any"',
+    '               poolport.dev/health-check: "tcp"',
+  ]);
+  const brokers = await Promise.all([stage.addPod('mqtt-hangzhou', edge1), stage.addPod('mqtt-beijing', edge2)]);
+  const [inHangzhou, inBeijing] = brokers;
+  const mqtt = { name: 'mqtt', protocol: 'TCP', port: 1883, nodePort: 31883 };
+  const tiers = { 'poolport.dev/backends': 'pool, any', 'poolport.dev/health-check': 'tcp' };
+  await cluster.apply(serviceObjects('mqtt', mqtt, brokers, tiers));
+  const mqttPort = { port: 31883, openOn: [edge1, edge2, edge3] };
+  await show({ ...mqttPort, server: (node) => (node === edge2 ? inBeijing : inHangzhou) });
+
+  step('   Then mqtt-beijing dies, and nobody removes its endpoint.', []);
+  await inBeijing.server.stop();
+  await show({ ...mqttPort, server: () => inHangzhou });
+
+  const till = await stage.addClient(50);
+  step('6. The platform team limits a pool, whatever the Services and pods ask for.', [
+    'PortPolicy stores   pools: [hangzhou]',
+    `                    allow: [{ names: [mqtt], from: [${till.IPv4}, ${till.IPv6}] }]`,
+  ]);
+  const allow = [{ names: ['mqtt'], from: [till.IPv4, till.IPv6] }];
+  await cluster.apply([portPolicy('stores', { pools: ['hangzhou'], allow })]);
+  await show(
+    { ...mqttPort, server: inHangzhou, from: till },
+    { ...mqttPort, server: inHangzhou, from: await stage.addClient(99), openOn: [edge2] },
+    { port: 8554, server: cameraPod, openOn: [] },
   );
 }
 

@@ -36,5 +36,8 @@ export function kubeProxyCommand(nodeName: string, kubeconfig: string, mode: Kub
 }
 
 export function hasSynced(log: readonly string[]): boolean {
-  return FAMILIES.every((family) => log.some((line) => /SyncProxyRules complete/.test(line) && line.includes(family)));
+  const syncs = log.filter((line) => /SyncProxyRules complete/i.test(line));
+  // Older versions do not say which family a sync was for.
+  if (!syncs.some((line) => line.includes('ipFamily'))) return syncs.length >= FAMILIES.length;
+  return FAMILIES.every((family) => syncs.some((line) => line.includes(family)));
 }
