@@ -3,9 +3,9 @@ import { delimiter, dirname, join } from 'node:path';
 import type { Daemon, Environment } from '../../../agent/demo/daemon.ts';
 import type { Namespace } from '../../../agent/demo/network/namespace.ts';
 import { packageFile } from '../../../agent/demo/package-files.ts';
+import { AgentHttp } from './agent-http.ts';
 import type { AgentAccess } from './cluster.ts';
 
-export const AGENT_PORT = 9744;
 const SECRETS_MOUNT = '/run/secrets/kubernetes.io/serviceaccount';
 
 // What a pod would see: its ServiceAccount's files, and the boot ID of its own node.
@@ -33,7 +33,7 @@ export interface AgentOptions {
 export const poolportPath = (): string => process.env.SANDBOX_POOLPORT ?? packageFile('dist/poolport.js');
 
 /** What the DaemonSet gives to the agent of one node: its folders, its credentials and its capabilities. */
-export class AgentPod {
+export class AgentPod extends AgentHttp {
   readonly node: Namespace;
   readonly stateDir: string;
   readonly cniCacheDir: string;
@@ -41,6 +41,7 @@ export class AgentPod {
   readonly #bootIdFile: string;
 
   constructor(node: Namespace, dir: string) {
+    super(node.addresses.IPv4);
     this.node = node;
     this.stateDir = join(dir, 'state');
     this.cniCacheDir = join(dir, 'cni-results');

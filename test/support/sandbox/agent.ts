@@ -1,8 +1,6 @@
 import { execa } from 'execa';
 import type { Daemon, Exit, LogRecord } from '../../../agent/demo/daemon.ts';
-import { isOk, request } from '../../../agent/demo/http.ts';
-import type { Strings } from '../../../agent/demo/kubernetes/objects.ts';
-import { AGENT_PORT, type AgentOptions, AgentPod, poolportPath, programEnvironment } from './agent-pod.ts';
+import { type AgentOptions, AgentPod, poolportPath, programEnvironment } from './agent-pod.ts';
 import type { AgentAccess, Cluster } from './cluster.ts';
 import type { Host } from './host.ts';
 
@@ -80,37 +78,6 @@ export class Agent extends AgentPod {
   /** The JSON log records of the latest process. */
   get logs(): LogRecord[] {
     return this.process.records;
-  }
-
-  url(path: string): string {
-    return `http://${this.node.addresses.IPv4}:${AGENT_PORT}${path}`;
-  }
-
-  isReady(): Promise<boolean> {
-    return isOk(this.url('/readyz'));
-  }
-
-  isHealthy(): Promise<boolean> {
-    return isOk(this.url('/healthz'));
-  }
-
-  /** Every sample of /metrics. */
-  async metrics(): Promise<{ name: string; labels: Strings; value: number }[]> {
-    const { body } = await request(this.url('/metrics'));
-    return [...body.matchAll(/^(\w+)(?:\{(.*)\})? (\S+)$/gm)].map(([, name = '', labels = '', value]) => ({
-      name,
-      labels: Object.fromEntries([...labels.matchAll(/(\w+)="([^"]*)"/g)].map(([, key, text]) => [key, text])),
-      value: Number(value),
-    }));
-  }
-
-  /** The sum of the samples that have these labels. Throws if there is none, so that a typo cannot read as zero. */
-  async metric(name: string, labels: Strings = {}): Promise<number> {
-    const samples = (await this.metrics()).filter(
-      (sample) => sample.name === name && Object.entries(labels).every(([key, value]) => sample.labels[key] === value),
-    );
-    if (samples.length === 0) throw new Error(`${this.node.name} has no sample of ${name} ${JSON.stringify(labels)}`);
-    return samples.reduce((sum, { value }) => sum + value, 0);
   }
 
   /** Runs another poolport command on the node, with this agent's state directory. Never throws on an exit status. */
