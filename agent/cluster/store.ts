@@ -116,7 +116,7 @@ export class ClusterStore {
     return this.#progress;
   }
 
-  /** The keys of the Services whose slices are wanted, but have come from neither the source nor the snapshot yet. */
+  /** The keys of the Services whose slices are wanted, while neither the source nor the snapshot has told their backends. */
   get unreadSlices(): ReadonlySet<string> {
     return this.#unreadSlices;
   }

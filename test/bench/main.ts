@@ -15,8 +15,21 @@ import { policy } from './policy.ts';
 import { poolMove } from './pool-move.ts';
 import { progress, Results } from './results.ts';
 import { traffic } from './traffic.ts';
+import { underLoad } from './under-load.ts';
 
-const SCENARIOS = { changes, closings, start, badlink: badLink, move: poolMove, policy, traffic, idle, soak, parsers };
+const SCENARIOS = {
+  changes,
+  closings,
+  start,
+  badlink: badLink,
+  move: poolMove,
+  policy,
+  load: underLoad,
+  traffic,
+  idle,
+  soak,
+  parsers,
+};
 /** These run only when named: they are long, or part of another. */
 const ON_REQUEST = ['closings', 'badlink', 'soak'];
 /** The others run at the headline size only. */

@@ -11,7 +11,7 @@ export interface Located extends ApiLocation {
 export async function loadCredentials({ kubeconfig, merged, apiServer, context }: Located): Promise<KubeConfig> {
   const config = new KubeConfig();
   const files = kubeconfig ? [kubeconfig] : merged;
-  if (files) config.loadFromOptions((await import('./kubeconfig.ts')).readKubeconfig(files, context));
+  if (files) config.loadFromOptions(await (await import('./kubeconfig.ts')).readKubeconfig(files, context));
   else if (context) throw new Fatal('--context needs a kubeconfig, and there is none; pass --kubeconfig', 2);
   else if (process.env.KUBERNETES_SERVICE_HOST) config.loadFromCluster();
   else if (apiServer)

@@ -4,15 +4,20 @@ import { dirname, resolve } from 'node:path';
 import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { KubeConfig } from '@kubernetes/client-node';
 import * as v from 'valibot';
-import { parse } from 'yaml';
 import { Fatal, messageOf } from '../../util/errors.ts';
 import { quote } from '../../util/text.ts';
 
 type Contents = Pick<KubeConfig, 'clusters' | 'users' | 'contexts' | 'currentContext'>;
 
+const User = v.object({
+  name: v.optional(v.string()),
+  user: v.nullish(v.object({ tokenFile: v.nullish(v.string()) })),
+});
+const TokenFiles = v.object({ users: v.nullish(v.array(User)) });
+
 /** Holds only the chosen context, with its cluster and user. */
-export function readKubeconfig(paths: readonly string[], chosen: string | undefined): Contents {
-  const files = paths.map(readOne);
+export async function readKubeconfig(paths: readonly string[], chosen: string | undefined): Promise<Contents> {
+  const files = await Promise.all(paths.map(readOne));
   const currentContext = chosen || files.find((file) => file.currentContext)?.currentContext || '';
   const contexts = files.flatMap((file) => file.contexts);
   const context = contexts.find(({ name }) => name === currentContext);
@@ -28,23 +33,16 @@ export function readKubeconfig(paths: readonly string[], chosen: string | undefi
   return { clusters: cluster ? [cluster] : [], users: [user], contexts: [context], currentContext };
 }
 
-const TokenFiles = v.object({
-  users: v.nullish(
-    v.array(
-      v.object({ name: v.optional(v.string()), user: v.nullish(v.object({ tokenFile: v.nullish(v.string()) })) }),
-    ),
-  ),
-});
-
-function readOne(path: string): Contents {
+async function readOne(path: string): Promise<Contents> {
   try {
-    const content: unknown = parse(legacyHookDecode(readFileSync(path)), { merge: true }) ?? {};
+    const text = legacyHookDecode(readFileSync(path));
     const config = new KubeConfig();
-    // kubectl minds a faulty entry only when it is the chosen one.
-    config.loadFromString(JSON.stringify(content), { onInvalidEntry: 'filter' });
+    // kubectl takes a file of nothing but comments, and minds a faulty entry only when it is the chosen one.
+    if (/^[ \t]*[^#\s]/m.test(text)) config.loadFromString(text, { onInvalidEntry: 'filter' });
     config.makePathsAbsolute(dirname(path));
+    if (!text.includes('tokenFile')) return config;
     // The client ignores kubectl's `tokenFile` key, though it has a provider that rereads such a file.
-    const { users } = v.parse(TokenFiles, content);
+    const { users } = v.parse(TokenFiles, (await import('yaml')).parse(text, { merge: true }));
     config.users = config.users.map((user) => {
       const file = users?.find(({ name }) => name === user.name)?.user?.tokenFile;
       if (!file || user.authProvider) return user;

@@ -19,25 +19,27 @@ interface Member {
   readonly name: string;
 }
 
+export interface PoolWatchOptions {
+  readonly resource: Resource;
+  readonly label: string;
+  /** Gets the pools that have Nodes, in order, whenever that may have changed. */
+  publish(pools: PoolNodes[], patterns: readonly string[]): void;
+  settled(): void;
+}
+
 export class PoolWatch {
   readonly #watches: Watches;
-  readonly #resource: Resource;
-  readonly #label: string;
-  readonly #publish: (pools: PoolNodes[], patterns: readonly string[]) => void;
+  readonly #options: PoolWatchOptions;
   #patterns: readonly string[] | undefined;
   #watch: Watch | undefined;
 
-  /** `publish` gets the pools that have Nodes, in order, whenever that may have changed. */
-  constructor(
-    watches: Watches,
-    resource: Resource,
-    label: string,
-    publish: (pools: PoolNodes[], patterns: readonly string[]) => void,
-  ) {
+  constructor(watches: Watches, options: PoolWatchOptions) {
     this.#watches = watches;
-    this.#resource = resource;
-    this.#label = label;
-    this.#publish = publish;
+    this.#options = options;
+  }
+
+  get isListing(): boolean {
+    return this.#watch?.read === 'not_yet';
   }
 
   need(patterns: readonly string[]): void {
@@ -45,27 +47,29 @@ export class PoolWatch {
     this.#patterns = patterns;
     if (this.#watch) this.#watches.stop(this.#watch);
     this.#watch = patterns.length > 0 ? this.#start(patterns) : undefined;
-    if (patterns.length === 0) this.#publish([], patterns);
+    if (patterns.length === 0) this.#options.publish([], patterns);
   }
 
   #start(patterns: readonly string[]): Watch {
+    const { resource, label, settled } = this.#options;
     const parsed = parsePatterns(patterns);
     const others = new Set<string>();
     let members = new Map<string, Member>();
     const publish = (): void => {
       const pools = [...groupBy(members.values(), ({ pool }) => pool)].sort(([a], [b]) => compareText(a, b));
-      this.#publish(
+      this.#options.publish(
         pools.map(([pool, nodes]) => ({ pool, names: nodes.map(({ name }) => name).sort() })),
         patterns,
       );
     };
     return this.#watches.start<V1Node, Member>({
       kind: KINDS.nodes,
-      resource: this.#resource,
+      resource,
+      settled,
       metadataOnly: true,
-      query: () => ({ labelSelector: selectorFor(this.#label, patterns, others) }),
+      query: () => ({ labelSelector: selectorFor(label, patterns, others) }),
       slim: ({ metadata }) => {
-        const pool = metadata?.labels?.[this.#label];
+        const pool = metadata?.labels?.[label];
         if (pool && matchesPatterns(parsed, pool)) return { pool, name: metadata?.name ?? '' };
         if (pool) others.add(pool);
         return undefined;

@@ -6,11 +6,13 @@ import { nameOf } from '../slim.ts';
 import { revisionOf } from '../versions.ts';
 import { type ApiClient, ApiError, hasStatus, metadataOnly, type Query } from './client.ts';
 import { GRACE_MS, Link, type LinkListener, MAX_BACKOFF_MS, retryAfterMs } from './link.ts';
-import { GoneAway } from './transport.ts';
+import { Silence } from './transport.ts';
 import { Garbled, linesOf, parseEvent, type Watched } from './watch-events.ts';
 
 /** A new list mends what no check can see, such as a restored etcd that has since passed our version. */
 const RELIST_MS = 23 * 3_600_000;
+/** A watch that has lasted this long worked, however it ended. */
+const STEADY_MS = 5000;
 /** A restart of the API server expires every watch once. Twice in a day means a busy kind. */
 const EXPIRIES_UNTIL_BOOKMARKS = 2;
 
@@ -87,9 +89,10 @@ export class Reflector<T extends Watched, Slim> {
       this.#interrupt = new AbortController();
       const { signal: interrupted } = this.#interrupt;
       const started = clock.now();
-      let pauseMs: number | undefined;
+      const watching = this.#version !== undefined && started < this.#relistAt;
+      let pauseMs = 0;
       try {
-        if (this.#version === undefined || started >= this.#relistAt) {
+        if (!watching) {
           await this.#list(signal);
           continue;
         }
@@ -101,10 +104,10 @@ export class Reflector<T extends Watched, Slim> {
         this.#link.doubt();
       } catch (error) {
         if (interrupted.aborted) continue;
-        pauseMs = this.#recover(error);
+        pauseMs = this.#recover(error, watching && clock.now() - started >= STEADY_MS);
       }
-      if (clock.now() - started >= 5000) backoff.reset();
-      await sleep((pauseMs ?? 0) + backoff.next(), interrupted, clock);
+      if (clock.now() - started >= STEADY_MS) backoff.reset();
+      await sleep(pauseMs + backoff.next(), interrupted, clock);
     }
   }
 
@@ -116,9 +119,11 @@ export class Reflector<T extends Watched, Slim> {
   }
 
   /** Returns how long to wait, on top of the back-off. */
-  #recover(error: unknown): number {
+  #recover(error: unknown, wasSteady: boolean): number {
     const behind = error instanceof Stale || /too large resource version/i.test(messageOf(error));
-    const routine = hasStatus(error, 410) || error instanceof GoneAway || (behind && !this.#cacheIsBehind);
+    // Proxies close quiet connections, and servers move their clients. The link's check tells if it is more than that.
+    const wasCut = wasSteady && ![ApiError, Garbled, Silence].some((type) => error instanceof type);
+    const routine = hasStatus(error, 410) || wasCut || (behind && !this.#cacheIsBehind);
     if (hasStatus(error, 410)) this.#expiries++;
     if (behind || error instanceof Garbled || hasStatus(error, 410)) this.#version = undefined;
     this.#cacheIsBehind ||= behind;

@@ -45,34 +45,39 @@ export class SliceWatches {
   hasRead = false;
   readonly #watches: Watches;
   readonly #context: SourceContext;
+  readonly #awaitsNodes: () => boolean;
   #running = new Map<Group, Watch>();
   #wanted: Needs['slicesOf'] | undefined;
   #regrouped = true;
-  /** The wanted Services whose slices have been listed. */
-  #listed = new Set<string>();
+  /** The wanted Services whose backends are known, from a list or from the snapshot. */
+  #known: ReadonlySet<string>;
 
-  constructor(watches: Watches, context: SourceContext) {
+  /** Slices tell a Service's backends only together with the pools' Nodes, so `awaitsNodes` holds it back too. */
+  constructor(watches: Watches, context: SourceContext, awaitsNodes: () => boolean) {
+    this.#awaitsNodes = awaitsNodes;
+    this.#known = new Set(context.store.slices.list.map(({ service }) => service));
     this.#watches = watches;
     this.#context = context;
   }
 
   need(wanted: Needs['slicesOf']): void {
-    if (sameData(wanted, this.#wanted)) return;
+    const changed = !sameData(wanted, this.#wanted);
     this.#wanted = wanted;
-    this.#regrouped = false;
-    this.#update();
+    if (changed) this.#regrouped = false;
+    if (changed || this.#context.store.unreadSlices.size > 0) this.update();
   }
 
-  #update(): void {
-    const { store } = this.#context;
+  update(): void {
+    if (this.#wanted === undefined) return;
     // A stream of new Services would otherwise cancel each list before its end.
     const listing = [...this.#running.values()].some(({ read, failure }) => read === 'not_yet' && !failure);
-    if (!this.#regrouped && !listing) this.#regroup(groupsFor(this.#wanted ?? []));
+    if (!this.#regrouped && !listing) this.#regroup(groupsFor(this.#wanted));
 
     const listed = [...this.#running].flatMap(([group, { read }]) => (read === 'listed' ? group : []));
-    const wanted = this.#wanted === 'all' ? [] : (this.#wanted ?? []);
-    this.#listed = new Set(wanted.filter((key) => this.#listed.has(key) || listed.some((one) => covers(one, key))));
-    store.setUnreadSlices(wanted.filter((key) => !this.#listed.has(key) && store.slicesOf(key).length === 0));
+    const wanted = this.#wanted === 'all' ? [] : this.#wanted;
+    const usable = this.#awaitsNodes() ? [] : listed;
+    this.#known = new Set(wanted.filter((key) => this.#known.has(key) || usable.some((group) => covers(group, key))));
+    this.#context.store.setUnreadSlices(wanted.filter((key) => !this.#known.has(key)));
     this.hasRead ||= this.#regrouped && listed.length === this.#running.size;
   }
 
@@ -109,7 +114,7 @@ export class SliceWatches {
         const subject = slice ?? store.slices.get(key);
         if (subject && isOurs(subject)) store.slices.set(key, slice);
       },
-      settled: () => this.#update(),
+      settled: () => this.update(),
     });
   }
 }

@@ -31,7 +31,7 @@ export class ApiSource implements Source {
     this.#kinds = kinds;
     this.#link = new Link(client, {
       timeoutMs: watchTimeout,
-      // A name makes it a read of one key, and a label that no Node has keeps the answer empty.
+      // A name makes it a read of one key, and a selector that contradicts itself keeps the answer empty.
       check: {
         path: pathOf(KINDS.nodes),
         query: { fieldSelector: `metadata.name=${nodeName}`, labelSelector: 'x,!x' },
@@ -40,11 +40,18 @@ export class ApiSource implements Source {
       restored: (from, to) => log.warn(`etcd has gone back from revision ${from} to ${to}; reading everything again`),
     });
     this.#watches = new Watches(this.#link, context, () => this.#askForPoliciesAgain());
-    this.#slices = new SliceWatches(this.#watches, context);
-    this.#ownPool = new PoolWatch(this.#watches, 'pool_nodes', poolLabel, ([members], [pool]) => {
-      if (pool !== undefined) store.setPoolNodes(pool, members?.names ?? []);
+    this.#slices = new SliceWatches(this.#watches, context, () => this.#ownPool.isListing || this.#tierPools.isListing);
+    const pools = { label: poolLabel, settled: () => this.#slices.update() };
+    this.#ownPool = new PoolWatch(this.#watches, {
+      ...pools,
+      resource: 'pool_nodes',
+      publish: ([members], [pool]) => pool !== undefined && store.setPoolNodes(pool, members?.names ?? []),
     });
-    this.#tierPools = new PoolWatch(this.#watches, 'tier_nodes', poolLabel, (pools) => store.setTierNodes(pools));
+    this.#tierPools = new PoolWatch(this.#watches, {
+      ...pools,
+      resource: 'tier_nodes',
+      publish: (members) => store.setTierNodes(members),
+    });
   }
 
   get complete(): boolean {
@@ -76,9 +83,9 @@ export class ApiSource implements Source {
   }
 
   need({ slicesOf, pool, tierPools, pods }: Needs): void {
-    this.#slices.need(slicesOf);
     this.#ownPool.need(pool === undefined ? [] : [pool]);
     this.#tierPools.need(tierPools);
+    this.#slices.need(slicesOf);
     this.#needPods(pods || this.#kinds.includes('pods'));
   }
 

@@ -41,7 +41,7 @@ export class Silence extends Error {
 }
 
 /** The server asked for a new connection, as it does to shut down or to spread its load. */
-export class GoneAway extends Error {
+class GoneAway extends Error {
   override readonly message = 'the server is closing the connection';
 }
 
@@ -217,7 +217,10 @@ export class Transport {
     session.once('goaway', () => {
       retire();
       // Such a connection takes no PINGs, so its watches must move. Short requests get time to finish.
-      const cancel = this.#clock.after(SILENCE_MS, () => session.destroy(new GoneAway()));
+      const cancel = this.#clock.after(SILENCE_MS, () => {
+        session.destroy(new GoneAway());
+        socket.destroy();
+      });
       session.once('close', cancel);
     });
     return session;

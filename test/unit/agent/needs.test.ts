@@ -128,6 +128,16 @@ describe('EndpointSlices', () => {
     expect(names('slices')).toEqual([]);
   });
 
+  test('count as read only with the Nodes of the pool, which say who is in it', async () => {
+    const { need, store, requests, server, soon, names } = await watchAgainst([hang], { plural: 'nodes' });
+    server.lists.endpointslices = listOf([slice('web')]);
+    need({ slicesOf: ['shop/web'], pool: 'foo' });
+    await soon(() => [names('slices'), requests.length]).toEqual([['web'], 1]);
+    expect([...store.unreadSlices]).toEqual(['shop/web']);
+    listOf([])(requests[0].response);
+    await soon(() => store.unreadSlices.size).toBe(0);
+  });
+
   test('of one namespace are not listed again for a change in another', async () => {
     const script = [listOf([slice('web')]), silence, listOf([slice('web', 'lab')])];
     const { need, requests, soon, names } = await watchAgainst(script, { plural, watchTimeout: 20_000 });

@@ -131,6 +131,16 @@ describe('a watch', () => {
     expect(names()).toEqual(['b', 'c']);
   });
 
+  test('that a proxy cuts for being quiet resumes with no complaint', async () => {
+    const { story, requests, clock, soon, complaints } = await watchAgainst([list([]), silence], {
+      watchTimeout: 120_000,
+    });
+    await soon(() => requests.length).toBe(2);
+    await soon(() => clock.now(), 5000).toBeGreaterThan(60_000);
+    reset(requests[1].response);
+    expect([await story(), complaints]).toEqual([['list', '10', '10'], []]);
+  });
+
   test('lasts half an hour or more by default', async () => {
     const { story, requests } = await watchAgainst([list([])], { watchTimeout: 20_000 });
     await story();
