@@ -1,12 +1,13 @@
 // Starts other programs: to run once, with a time limit, or to keep and talk to. The dataplane takes an `Exec`.
-import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { closeSync, openSync, unlinkSync, writeFileSync } from 'node:fs';
+import { once } from 'node:events';
+import { closeSync, openSync, readFileSync, unlinkSync, writeFileSync } from 'node:fs';
 import { constants, setPriority, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { execa } from 'execa';
 import { type Clock, systemClock } from './clock.ts';
+import { codeOf, messageOf } from './errors.ts';
 
 export type Child = ChildProcessWithoutNullStreams;
 
@@ -23,6 +24,8 @@ export interface Run {
   /** Given to the tool as the file `INPUT`. */
   readonly input?: string;
   readonly stdin?: string;
+  /** For a program that writes word by word, as nft does. Through a pipe, each word would wake the agent. */
+  readonly outputToFile?: boolean;
   /** Takes the output line by line, so that it is never held whole. */
   readonly onLine?: (line: string) => void;
   /** Yields the processor to syncs. */
@@ -32,9 +35,6 @@ export interface Run {
 /** `nft -f` cannot read Node's standard input, which is a socket. */
 export const INPUT = '/dev/fd/3';
 const TIMEOUT_MS = 10_000;
-/** Without a home, `nft -i` writes no history file. */
-const ENVIRONMENT = { LC_ALL: 'C', HOME: '/nonexistent' };
-
 const CRASHES = ['SIGSEGV', 'SIGABRT', 'SIGBUS', 'SIGILL', 'SIGFPE'] as const;
 
 export class ToolError extends Error {
@@ -72,47 +72,74 @@ export function failureOf(program: string, { hungMs, code, exitCode, signal, std
 
 export const systemExec: Exec = {
   run,
-  start: (program, args) => spawn(program, args, { env: { ...process.env, ...ENVIRONMENT } }),
+  start: (program, args) => spawn(program, args, { env: environment() }),
 };
 
-export async function run(tool: string, args: readonly string[], options: Run = {}): Promise<string> {
+export async function run(program: string, args: readonly string[], options: Run = {}): Promise<string> {
   const { timeoutMs = TIMEOUT_MS, clock = systemClock, signal, input, stdin, onLine, background } = options;
-  const file = input === undefined ? undefined : anonymousFile(input);
+  signal?.throwIfAborted();
+  const files: number[] = [];
+  const fileWith = (content: string): number => {
+    const file = anonymousFile(content);
+    files.push(file);
+    return file;
+  };
   try {
-    const child = execa(tool, args, {
-      stdio: [stdin === undefined ? 'ignore' : Buffer.from(stdin), 'pipe', 'pipe', asDescriptor(file) ?? 'ignore'],
-      buffer: { stdout: onLine === undefined, stderr: true },
-      env: ENVIRONMENT,
-      cancelSignal: signal,
-      killSignal: 'SIGKILL',
-      reject: false,
-      cleanup: false,
-    });
-    // A killed wrapper script can leave a child that holds the pipes open.
-    child.once('exit', (code) => {
-      if (code === null) for (const stream of [child.stdout, child.stderr]) stream.destroy();
+    const output = options.outputToFile ? fileWith('') : 'pipe';
+    const child = spawn(program, args, {
+      stdio: [
+        stdin === undefined ? 'ignore' : 'pipe',
+        output,
+        'pipe',
+        input === undefined ? 'ignore' : fileWith(input),
+      ],
+      env: environment(),
     });
     if (background && child.pid !== undefined) lowerPriority(child.pid);
-    if (onLine)
-      createInterface(child.stdout)
-        .on('line', onLine)
-        .on('error', () => {});
-    let hung = false;
-    const cancel = clock.after(timeoutMs, () => {
-      hung = child.kill();
-    });
-    const result = await child;
-    cancel();
-    if (!result.failed) return result.stdout ?? '';
-    throw failureOf(tool, { ...result, hungMs: hung ? timeoutMs : undefined });
+    child.stdin?.on('error', () => {}).end(stdin);
+    const said = { stdout: '', stderr: '' };
+    for (const name of onLine ? (['stderr'] as const) : (['stdout', 'stderr'] as const)) {
+      child[name]?.setEncoding('utf8').on('data', (text: string) => {
+        said[name] += text;
+      });
+    }
+    if (onLine && child.stdout) createInterface(child.stdout).on('line', onLine);
+
+    const ending = await endingOf(child, timeoutMs, clock, signal);
+    if (ending.exitCode !== 0) throw failureOf(program, { ...ending, stderr: said.stderr });
+    return (output === 'pipe' ? said.stdout : readFileSync(`/dev/fd/${output}`, 'utf8')).replace(/\n$/, '');
   } finally {
-    if (file !== undefined) closeSync(file);
+    for (const file of files) closeSync(file);
   }
 }
 
-/** execa takes any descriptor, but its types list only the first ten. */
-export function asDescriptor(file: number | undefined): 3 | undefined {
-  return file as 3 | undefined;
+/** Kills it at the time limit, or when the signal aborts. */
+async function endingOf(child: ChildProcess, timeoutMs: number, clock: Clock, signal?: AbortSignal): Promise<Ending> {
+  let hungMs: number | undefined;
+  const kill = (): void => {
+    child.kill('SIGKILL');
+    // A wrapper script can leave a child that holds the pipes open.
+    for (const stream of child.stdio) stream?.destroy();
+  };
+  const cancel = clock.after(timeoutMs, () => {
+    hungMs = timeoutMs;
+    kill();
+  });
+  signal?.addEventListener('abort', kill);
+  try {
+    const [exitCode, signalName] = await once(child, 'close');
+    return { exitCode: hungMs || signal?.aborted ? null : exitCode, signal: signalName, hungMs };
+  } catch (error) {
+    return { code: codeOf(error) ?? messageOf(error) };
+  } finally {
+    cancel();
+    signal?.removeEventListener('abort', kill);
+  }
+}
+
+/** Without a home, `nft -i` writes no history file. */
+function environment(): NodeJS.ProcessEnv {
+  return { ...process.env, LC_ALL: 'C', HOME: '/nonexistent' };
 }
 
 /** In memory where possible, since the disk may be an SD card, full or read-only. No name, so nothing is left behind. */

@@ -83,6 +83,8 @@ async function explainRefusal(nft: Nft, { stderr, message }: ToolError): Promise
       `this kernel lacks the module${missing.length > 1 ? 's' : ''} ${missing.join(', ')}`,
       `run \`modprobe -a ${missing.join(' ')}\` on the host, after installing the kernel's extra modules if need be`,
     );
+  if (await lacks('chain probe {\nct label set 1\n}'))
+    return unfit('this kernel has no conntrack labels', 'use a kernel with CONFIG_NF_CONNTRACK_LABELS');
   return unfit(`this node cannot load the rules (${message})`, 'it needs nft 1.0.6 or later and Linux 5.10 or later');
 }
 

@@ -100,7 +100,7 @@ export class Nft {
 
   async #list(args: readonly string[], options: Run | undefined): Promise<string | undefined> {
     try {
-      return await this.run(args, options);
+      return await this.run(args, { ...options, outputToFile: true });
     } catch (error) {
       if (error instanceof ToolError && error.stderr.includes('Error: No such file or directory')) return undefined;
       throw error;
