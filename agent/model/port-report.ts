@@ -1,6 +1,5 @@
 // The PortReport as it is stored. Agents and commands of different versions read each other's,
 // so a field never changes its meaning or goes away. A later version may only add fields.
-import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { Ports } from './ports.ts';
 import type { PolicySettings } from './settings.ts';
 
@@ -82,46 +81,4 @@ export interface PortReport extends StoredExposed {
   readonly digests: Digests;
   readonly seen: Seen;
   readonly counts: Counts;
-}
-
-const MAX_PLAIN_LENGTH = 4000;
-/** With the other fields, a report stays under 32,000 bytes. */
-const MAX_PACKED_LENGTH = 28_000;
-const MAX_UNPACKED_BYTES = 16 << 20;
-
-/** `exposed` is sorted by port. Where it does not fit, details are left out, but never a port. */
-export function storeExposed(exposed: readonly Exposed[]): StoredExposed {
-  if (JSON.stringify(exposed).length <= MAX_PLAIN_LENGTH) return { exposed, exposedPacked: '' };
-  let packed = pack(exposed);
-  if (packed.length > MAX_PACKED_LENGTH) packed = pack(exposed.map((item) => ({ ...item, owner: undefined })));
-  if (packed.length > MAX_PACKED_LENGTH)
-    packed = pack(exposed.map(({ protocol, first, last }) => ({ protocol, first, last })));
-  return { exposed: [], exposedPacked: packed };
-}
-
-type Columns = Readonly<Record<string, readonly unknown[]>>;
-
-/** One array for each field, with port numbers as differences, compresses far better than an array of objects. */
-function pack(exposed: readonly Exposed[]): string {
-  const columns: Columns = {
-    step: exposed.map(({ first }, index) => first - (exposed[index - 1]?.first ?? 0)),
-    more: exposed.map(({ first, last }) => last - first),
-    ...Object.fromEntries(PACKED_AS_THEY_ARE.map((field) => [field, exposed.map((item) => item[field])])),
-  };
-  return deflateRawSync(JSON.stringify(columns)).toString('base64');
-}
-
-const PACKED_AS_THEY_ARE = ['protocol', 'kind', 'owner', 'address', 'from', 'interfaces'] as const;
-
-/** Throws on text that `storeExposed` did not make. The caller checks the items. */
-export function unpackExposed(packed: string): unknown[] {
-  const text = inflateRawSync(Buffer.from(packed, 'base64'), { maxOutputLength: MAX_UNPACKED_BYTES }).toString();
-  const columns: Columns = JSON.parse(text);
-  let first = 0;
-  return (columns.step ?? []).map((step, index) => {
-    first += Number(step);
-    const item: Record<string, unknown> = { first, last: first + Number(columns.more?.[index]) };
-    for (const field of PACKED_AS_THEY_ARE) item[field] = columns[field]?.[index] ?? undefined;
-    return item;
-  });
 }

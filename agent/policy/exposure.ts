@@ -1,13 +1,16 @@
 // Which ports answer outside clients, in the form of a PortReport.
-import { limitOf, type Outcome } from '../model/decisions.ts';
+import { type Grant, limitOf, type Outcome } from '../model/decisions.ts';
 import { describeOwner, type Owner, type Records } from '../model/objects.ts';
 import type { Exposed } from '../model/port-report.ts';
 import { onePort } from '../model/ports.ts';
-import { groupBy } from '../util/collections.ts';
+import { cached, groupBy } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
+
+type Limit = Pick<Exposed, 'from' | 'interfaces'>;
 
 /** On a node that enforces this outcome. */
 export function exposedBy({ decisions, external }: Outcome): Exposed[] {
+  const limits = new Map<readonly Grant[], Limit[]>();
   return sorted(
     [...decisions, ...external].flatMap((decision): Exposed[] => {
       if (decision.state === 'closed') return [];
@@ -15,13 +18,17 @@ export function exposedBy({ decisions, external }: Outcome): Exposed[] {
       const ports = { protocol, first, last, kind, owner: describeOwner(owner), address };
       const grants = limitOf(decision);
       if (grants === undefined) return [ports];
-      return [...groupBy(grants, ({ interfaces }) => `${interfaces}`).values()].map((alike) => ({
-        ...ports,
-        from: alike.every(({ from }) => from) ? [...new Set(alike.flatMap(({ from = [] }) => from))] : undefined,
-        interfaces: alike[0].interfaces,
-      }));
+      return cached(limits, grants, limitsOf).map((limit) => ({ ...ports, ...limit }));
     }),
   );
+}
+
+/** Grants for the same interfaces become one. */
+function limitsOf(grants: readonly Grant[]): Limit[] {
+  return [...groupBy(grants, ({ interfaces }) => `${interfaces}`).values()].map((alike) => ({
+    from: alike.every(({ from }) => from) ? [...new Set(alike.flatMap(({ from = [] }) => from))] : undefined,
+    interfaces: alike[0].interfaces,
+  }));
 }
 
 /** On a node with no rules of ours, where kube-proxy and the CNI serve every port to everyone. */

@@ -204,6 +204,15 @@ test.each([
   expect(exposed.filter(({ owner }) => owner).length).toBe(owners);
 });
 
+test('a policy of 200 entries over 2,000 Services is reported with all its sources', () => {
+  const all = Array.from({ length: 2000 }, (_, index) =>
+    serviceRecord(`web-${index}`, {}, { nodePort: 30000 + index }),
+  );
+  const allow = Array.from({ length: 200 }, (_, index) => ({ from: [`10.${index}.7.0/24`] }));
+  const exposed = judge([{ services: all, policies: [policy({ allow })] }]).exposed();
+  expect(exposed.map(({ from }) => from.length)).toEqual(Array(2000).fill(200));
+});
+
 test('a packed list that is garbage is not taken for an empty one', () => {
   const edit = (report) => Object.assign(report, { exposedPacked: 'garbage' });
   expect(judge(services([open]), { edit }).exposed()).toBe('unreadable');

@@ -1,6 +1,7 @@
 // Whoever holds a node can write anything into its report, so nothing in one is taken on trust.
 import * as v from 'valibot';
-import { type Exposed, type PortReport, unpackExposed } from '../../model/port-report.ts';
+import { unpackExposed } from '../../model/exposed-list.ts';
+import type { Exposed, PortReport } from '../../model/port-report.ts';
 import { MAX_PORT, PROTOCOLS } from '../../model/ports.ts';
 
 export interface Report extends PortReport {
@@ -71,7 +72,7 @@ export function exposedIn({ exposed, exposedPacked: packed }: Report): readonly 
 
 function unpack(packed: string): readonly Exposed[] | 'unreadable' {
   try {
-    return v.parse(ExposedSchema, unpackExposed(packed), { abortEarly: true });
+    return unpackExposed(packed);
   } catch {
     return 'unreadable';
   }

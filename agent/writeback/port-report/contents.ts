@@ -1,11 +1,6 @@
 import type { Desired, Enforced } from '../../model/enforced.ts';
-import {
-  type BackendCounts,
-  type Digests,
-  type PortReport,
-  type ReportedFlags,
-  storeExposed,
-} from '../../model/port-report.ts';
+import { storeExposed } from '../../model/exposed-list.ts';
+import type { BackendCounts, Digests, PortReport, ReportedFlags } from '../../model/port-report.ts';
 import type { PolicySettings } from '../../model/settings.ts';
 import { digestOfAllLabels, digestOfAllServices } from '../../policy/digests.ts';
 import { exposedBy, exposedWithoutRules } from '../../policy/exposure.ts';

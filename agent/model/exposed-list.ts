@@ -1,0 +1,103 @@
+// How a PortReport stores its list of exposed ports.
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
+import * as v from 'valibot';
+import { cached } from '../util/collections.ts';
+import type { Exposed, StoredExposed } from './port-report.ts';
+import { MAX_PORT, PROTOCOLS } from './ports.ts';
+
+const MAX_PLAIN_LENGTH = 4000;
+/** With the other fields, a report stays under 32,000 bytes. */
+const MAX_PACKED_LENGTH = 28_000;
+/** These keep a forged report from using up its reader's memory. */
+const MAX_UNPACKED_BYTES = 16 << 20;
+const MAX_ITEMS = 250_000;
+const MAX_LISTED = 2_500_000;
+
+const Texts = v.array(v.nullable(v.string()));
+const Integers = v.array(v.pipe(v.number(), v.integer(), v.minValue(0), v.maxValue(MAX_PORT)));
+
+/** One array for each field compresses far better than an array of objects. */
+const ColumnsSchema = v.object({
+  /** From the first port of the item before. */
+  step: v.pipe(Integers, v.maxLength(MAX_ITEMS)),
+  /** From the first port to the last. */
+  more: Integers,
+  protocol: v.array(v.picklist(PROTOCOLS)),
+  kind: Texts,
+  owner: Texts,
+  address: Texts,
+  /** Indexes into `lists`, since one policy gives many ports the same sources. */
+  from: Integers,
+  interfaces: Integers,
+  lists: v.array(v.nullable(v.array(v.pipe(v.string(), v.maxLength(64))))),
+});
+
+/** `exposed` is sorted by port. Where it does not fit, details are left out, but never a port. */
+export function storeExposed(exposed: readonly Exposed[]): StoredExposed {
+  const listed = countListed(exposed);
+  if (exposed.length + listed < MAX_PLAIN_LENGTH && JSON.stringify(exposed).length <= MAX_PLAIN_LENGTH)
+    return { exposed, exposedPacked: '' };
+  const detailed =
+    listed > MAX_LISTED
+      ? undefined
+      : (packWithin(exposed) ?? packWithin(exposed.map((item) => ({ ...item, owner: undefined }))));
+  return { exposed: [], exposedPacked: detailed ?? pack(portsAlone(exposed)) };
+}
+
+/** Throws on text that `storeExposed` did not make. */
+export function unpackExposed(packed: string): Exposed[] {
+  const text = inflateRawSync(Buffer.from(packed, 'base64'), { maxOutputLength: MAX_UNPACKED_BYTES }).toString();
+  const columns = v.parse(ColumnsSchema, JSON.parse(text), { abortEarly: true });
+  let first = 0;
+  const exposed = columns.step.map((step, index): Exposed => {
+    first += step;
+    const [protocol, more] = [columns.protocol[index], columns.more[index]];
+    if (protocol === undefined || more === undefined || first + more > MAX_PORT) throw new Error('an item has no port');
+    return {
+      protocol,
+      first,
+      last: first + more,
+      kind: columns.kind[index] ?? undefined,
+      owner: columns.owner[index] ?? undefined,
+      address: columns.address[index] ?? undefined,
+      from: columns.lists[columns.from[index] ?? 0] ?? undefined,
+      interfaces: columns.lists[columns.interfaces[index] ?? 0] ?? undefined,
+    };
+  });
+  if (countListed(exposed) > MAX_LISTED) throw new Error('it lists too many sources');
+  return exposed;
+}
+
+function packWithin(exposed: readonly Exposed[]): string | undefined {
+  const packed = exposed.length > MAX_ITEMS ? undefined : pack(exposed);
+  return packed !== undefined && packed.length <= MAX_PACKED_LENGTH ? packed : undefined;
+}
+
+function pack(exposed: readonly Exposed[]): string {
+  const lists = new Map<Exposed['from'], number>([[undefined, 0]]);
+  const indexOf = (list: Exposed['from']): number => cached(lists, list, () => lists.size);
+  const columns: Record<keyof typeof ColumnsSchema.entries, unknown[]> = {
+    step: exposed.map(({ first }, index) => first - (exposed[index - 1]?.first ?? 0)),
+    more: exposed.map(({ first, last }) => last - first),
+    protocol: exposed.map(({ protocol }) => protocol),
+    kind: exposed.map(({ kind }) => kind),
+    owner: exposed.map(({ owner }) => owner),
+    address: exposed.map(({ address }) => address),
+    from: exposed.map(({ from }) => indexOf(from)),
+    interfaces: exposed.map(({ interfaces }) => indexOf(interfaces)),
+    lists: [...lists.keys()],
+  };
+  return deflateRawSync(JSON.stringify(columns)).toString('base64');
+}
+
+function portsAlone(exposed: readonly Exposed[]): Exposed[] {
+  return [
+    ...new Map(
+      exposed.map(({ protocol, first, last }) => [`${protocol} ${first} ${last}`, { protocol, first, last }]),
+    ).values(),
+  ];
+}
+
+function countListed(exposed: readonly Exposed[]): number {
+  return exposed.reduce((sum, { from, interfaces }) => sum + (from?.length ?? 0) + (interfaces?.length ?? 0), 0);
+}
