@@ -61,6 +61,8 @@ export class ReportWriter {
     if (changes > 1 || !sameData(digests, this.#digests)) this.#mustWrite = true;
     this.#digests = digests;
     this.#checkSoon();
+    // The cluster shows no trace of a flag or a file that opens every port, so until we write, `wait` would pass.
+    if (enforced.mode !== 'enforce' && enforced.mode !== previous?.mode) this.#due.check = 0;
   }
 
   /** Called after every sync, with what it tried if it failed. */

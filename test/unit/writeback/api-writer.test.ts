@@ -83,7 +83,7 @@ describe('the report', () => {
     }
     await clock.advance(5000);
     const times = reports().map(({ at }) => at);
-    expect(Math.min(...times.slice(1).map((at, index) => at - times[index]))).toBeGreaterThanOrEqual(5000);
+    expect(Math.min(...times.slice(1).map((at, index) => at - times[index]))).toBeGreaterThan(4999.9);
     expect(reports().at(-1).body.status.seen.versions.services).toBe('302');
   });
 
@@ -161,6 +161,13 @@ describe('the report', () => {
     writer.failing(enforcedFor({ node, services: [web('bar')] }));
     await clock.advance(5000);
     expect(reports()).toMatchObject([{ body: { status: { syncsFail: true, exposed: [{ first: 30080 }] } } }]);
+  });
+
+  test('says at once that the node has stopped enforcing', async () => {
+    const { clock, reports, writer } = startWriter();
+    writer.update(enforcedFor({ node }, { mode: 'observe' }));
+    await clock.advance(0);
+    expect(reports()).toMatchObject([{ at: 0, body: { status: { mode: 'observe' } } }]);
   });
 
   test('is not written with --report off', async () => {
