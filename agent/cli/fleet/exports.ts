@@ -1,11 +1,14 @@
 // JSON and CSV, made node by node: a large fleet's output does not fit in memory.
 import type { NodeState } from '../../fleet/reports/states.ts';
 import type { Exposed } from '../../model/port-report.ts';
+import { cached } from '../../util/collections.ts';
 import { printable } from '../../util/text.ts';
 
 type Matches = (port: Exposed) => boolean;
 
 export function* jsonOf(nodes: readonly NodeState[], matches: Matches): Generator<string> {
+  // The nodes of a pool mostly share one list.
+  const texts = new WeakMap<readonly Exposed[], string>();
   yield '{"format": 1, "nodes": [\n';
   for (const [index, node] of notCurrentFirst(nodes).entries()) {
     const { name, pool = null, state, reason = null, report } = node;
@@ -19,12 +22,16 @@ export function* jsonOf(nodes: readonly NodeState[], matches: Matches): Generato
       reason,
       lastSeen: report?.seen.time ?? null,
       counts: report?.counts ?? null,
-      exposed: exposed === 'unreadable' ? null : exposed.filter(matches),
       unexpected: node.unexpected().filter(matches),
     };
-    yield `  ${printable(JSON.stringify(fields))}${index < nodes.length - 1 ? ',' : ''}\n`;
+    const ports = exposed === 'unreadable' ? 'null' : cached(texts, exposed, () => toJson(exposed.filter(matches)));
+    yield `  ${toJson(fields).slice(0, -1)},"exposed":${ports}}${index < nodes.length - 1 ? ',' : ''}\n`;
   }
   yield ']}\n';
+}
+
+function toJson(value: unknown): string {
+  return printable(JSON.stringify(value));
 }
 
 const NODE_COLUMNS = ['node', 'pool', 'state', 'reason', 'mode', 'version', 'last_seen'];

@@ -81,8 +81,8 @@ async function untilSettled({ watch, client, progress, service }: Waiting, optio
       if (service && !checked) checkIsKnown(service, watch, nodes);
       checked = true;
       const confirmed = nodes.filter(({ state }) => state === 'current').length;
-      if (nodes.length - confirmed <= allowUnconfirmed || leftMs <= 0) return nodes;
       progress.show(`${confirmed}/${nodes.length} confirmed`);
+      if (nodes.length - confirmed <= allowUnconfirmed || leftMs <= 0) return nodes;
       await setTimeout(REST_MS);
     }
     // The first reading is always finished, however short the timeout.

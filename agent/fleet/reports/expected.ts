@@ -1,11 +1,12 @@
 // What the cluster asks of each node. Nodes that look alike to every Service and policy share the work.
-import type { Node, PortPolicy } from '../../model/objects.ts';
+import type { Node, Pod, PortPolicy, Service } from '../../model/objects.ts';
 import type { Exposed, ReportedFlags } from '../../model/port-report.ts';
 import type { PolicySettings } from '../../model/settings.ts';
-import { claimsOfService, type PodClaims, type ServiceClaims } from '../../policy/claims.ts';
+import { type Claims, claimsOf, claimsOfService, type ServiceClaims } from '../../policy/claims.ts';
 import { decide } from '../../policy/decide.ts';
 import { digestOfAllServices, digestOfPolicies, digestsOfServices } from '../../policy/digests.ts';
 import { exposedBy } from '../../policy/exposure.ts';
+import { listening } from '../../policy/listening.ts';
 import { cached } from '../../util/collections.ts';
 import type { FleetView } from './view.ts';
 
@@ -15,7 +16,7 @@ const OTHER_FLAGS: Omit<PolicySettings, 'poolLabel' | 'orphanNodes'> = {
   guardRange: 'off',
   protectedPorts: [],
   hostPorts: 'on',
-  publishRange: { first: 65_000, last: 65_535 },
+  publishRange: { first: 65_280, last: 65_535 },
 };
 
 /** Holds for one revision of the view. */
@@ -23,6 +24,7 @@ export class Expected {
   readonly revision: number;
   readonly allServices: string;
   readonly #services: readonly ServiceClaims[];
+  readonly #byKey: ReadonlyMap<string, Service>;
   readonly #policies: readonly PortPolicy[];
   /** The label keys that some Service selects by. */
   readonly #selectedBy: readonly string[];
@@ -34,6 +36,7 @@ export class Expected {
     this.revision = view.revision;
     this.allServices = digestOfAllServices(services);
     this.#services = services.map(claimsOfService);
+    this.#byKey = view.services;
     this.#policies = [...view.policies.values()];
     const selectors = this.#services.flatMap(({ selector }) => (selector === 'malformed' ? [] : selector));
     this.#selectedBy = [...new Set(selectors.map(({ key }) => key))];
@@ -50,16 +53,26 @@ export class Expected {
   }
 
   /** Only the last result is kept, so ask pool by pool. */
-  exposed(node: Node, flags: ReportedFlags, pods: readonly PodClaims[]): readonly Exposed[] {
-    const key = `${this.#traits(node, flags)} ${this.policyDigest(node, flags)} ${pods.length > 0 && node.name}`;
+  exposedByServices(node: Node, flags: ReportedFlags): readonly Exposed[] {
+    const key = `${this.#traits(node, flags)} ${this.policyDigest(node, flags)}`;
     if (this.#lastExposed?.key !== key) {
-      const claims = { services: this.#services, policies: this.#policies, pods };
-      const settings = { ...OTHER_FLAGS, ...flags };
-      // A copy of the node, since the policy's caches would keep much alive for as long as the original lives.
-      const outcome = decide(claims, { node: { ...node }, settings, listeners: [], leases: undefined });
-      this.#lastExposed = { key, exposed: exposedBy(outcome) };
+      const services = this.#services.filter((claims) => listening(claims, node, flags).open);
+      this.#lastExposed = { key, exposed: this.#exposed({ services, pods: [] }, node, flags) };
     }
     return this.#lastExposed.exposed;
+  }
+
+  /** Apart from the Services, so that those are decided once for a pool and not for each node that has a pod. */
+  exposedByPods(node: Node, flags: ReportedFlags, pods: readonly Pod[]): readonly Exposed[] {
+    if (pods.length === 0) return [];
+    const services = [...new Set(pods.flatMap(({ serviceLbFor = '' }) => this.#byKey.get(serviceLbFor) ?? []))];
+    return this.#exposed(claimsOf({ services, pods }), node, flags);
+  }
+
+  #exposed(claims: Claims, node: Node, flags: ReportedFlags): Exposed[] {
+    // A copy of the node, since the policy's caches keep much alive for as long as the node lives.
+    const situation = { node: { ...node }, settings: { ...OTHER_FLAGS, ...flags }, listeners: [], leases: undefined };
+    return exposedBy(decide({ ...claims, policies: this.#policies }, situation));
   }
 
   #traits({ labels }: Node, { poolLabel, orphanNodes }: ReportedFlags): string {

@@ -3,7 +3,6 @@ import { type Named, poolOf } from '../../model/objects.ts';
 import { matchesPatterns, type Patterns } from '../../model/patterns.ts';
 import { type Exposed, STALE_AFTER_MS } from '../../model/port-report.ts';
 import type { Mode } from '../../model/settings.ts';
-import { claimsOf } from '../../policy/claims.ts';
 import { compareText, count, quote } from '../../util/text.ts';
 import { Evidence } from './evidence.ts';
 import { Expected } from './expected.ts';
@@ -72,8 +71,8 @@ export class Judge {
       const unexpected = (): readonly Exposed[] => {
         const ports = state === 'current' ? [] : exposed();
         if (report === undefined || ports === 'unreadable' || ports.length === 0) return [];
-        const { pods } = claimsOf({ services: [], pods: evidence.podsOn(node) });
-        return notAllowedBy(expected.exposed(node, report.flags, pods), ports);
+        const others = notAllowedBy(expected.exposedByServices(node, report.flags), ports);
+        return notAllowedBy(expected.exposedByPods(node, report.flags, evidence.podsOn(node)), others);
       };
       states.push({ name: node.name, pool, state, reason, report, exposed, unexpected });
     }

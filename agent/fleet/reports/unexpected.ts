@@ -2,23 +2,18 @@ import { canonicalAddress, canonicalCidr, spanOfNetwork } from '../../model/addr
 import type { Exposed } from '../../model/port-report.ts';
 import { cached, groupBy } from '../../util/collections.ts';
 
-const indexes = new WeakMap<readonly Exposed[], ReadonlyMap<string, readonly Exposed[]>>();
+/** Stands for ranges and published ports, which cannot be looked up by their first port. */
+const ANY_NUMBER = -1;
+const indexes = new WeakMap<readonly Exposed[], ReadonlyMap<number, readonly Exposed[]>>();
 
 /** The items of `exposed` that reach further than `allowed`: by port, by owner or by client. */
 export function notAllowedBy(allowed: readonly Exposed[], exposed: readonly Exposed[]): Exposed[] {
-  const index = cached(indexes, allowed, () => groupBy(allowed, (item) => (hasOwnNumber(item) ? numberOf(item) : '')));
-  return exposed.filter((item) => {
-    const candidates = [...(index.get(numberOf(item)) ?? []), ...(index.get('') ?? [])];
-    return !candidates.some((candidate) => covers(candidate, item));
-  });
-}
-
-function hasOwnNumber({ kind, first, last }: Exposed): boolean {
-  return kind !== 'published' && first === last;
-}
-
-function numberOf({ protocol, first }: Exposed): string {
-  return `${first}/${protocol}`;
+  const index = cached(indexes, allowed, () =>
+    groupBy(allowed, ({ kind, first, last }) => (kind !== 'published' && first === last ? first : ANY_NUMBER)),
+  );
+  const isAllowedAt = (number: number, item: Exposed): boolean =>
+    index.get(number)?.some((candidate) => covers(candidate, item)) ?? false;
+  return exposed.filter((item) => !isAllowedAt(item.first, item) && !isAllowedAt(ANY_NUMBER, item));
 }
 
 /** A long report leaves out owners, and then the other details. What is left out is not compared. */
