@@ -24,7 +24,6 @@ import {
   each,
   fromPod,
   onFlow,
-  PORT,
   PORT_PROTOCOLS,
   type ProgramSettings,
   toClosedAddress,
@@ -83,10 +82,16 @@ export function cutting(settings: ProgramSettings): Chain[] {
         ...settings.protectedPorts
           .filter(({ protocol }) => protocol === 'sctp')
           .map((ports) => `sctp dport ${formatSpan(ports)} accept`),
-        `meta l4proto sctp ${PORT} @${WATCHED.name} fib daddr type local ${turnAway}`,
+        `meta l4proto sctp meta l4proto . th dport @${WATCHED.name} fib daddr type local ${turnAway}`,
       ],
     },
-    { name: 'from_backend', rules: DIRECT_PORTS.map((set) => `meta l4proto . th sport @${set.name} drop`) },
+    {
+      name: 'from_backend',
+      // The packet has no flow, so its protocol comes from its header.
+      rules: ['ip protocol', 'ip6 nexthdr'].flatMap((protocol) =>
+        DIRECT_PORTS.map((set) => `${protocol} . th sport @${set.name} drop`),
+      ),
+    },
   ];
 }
 

@@ -66,7 +66,7 @@ function servicePorts(family: Family, labels: Labels): Chain[] {
     choose_inside: [`ct mark set ${PORT} map @${sets.insideGroups.name} goto deliver${family}`],
     deliver: [
       `jump recall_backend${family}`,
-      `dnat ${ip} to ${PORT} . meta priority map @${sets.exceptions.name}`,
+      onFlow(`dnat ${ip} to ${PORT} . meta priority map @${sets.exceptions.name}`),
       onFlow(`dnat ${ip} to ${BACKEND} map @${sets.backends.name}`),
       onFlow(`dnat ${ip} to ${address} : ${PORT} map @${sets.targetPorts.name}`),
     ],
@@ -140,9 +140,9 @@ function podPorts(): Chain[] {
         name: `pod_ports${family}`,
         rules: [
           `${ip} daddr . ${PORT} vmap @${sets.boundPodOwners.name}`,
-          `dnat ${ip} to ${ip} daddr . ${PORT} map @${sets.boundPodPorts.name}`,
+          onFlow(`dnat ${ip} to ${ip} daddr . ${PORT} map @${sets.boundPodPorts.name}`),
           `${PORT} vmap @${sets.podOwners.name}`,
-          `dnat ${ip} to ${PORT} map @${sets.podPorts.name}`,
+          onFlow(`dnat ${ip} to ${PORT} map @${sets.podPorts.name}`),
         ],
       };
     }),

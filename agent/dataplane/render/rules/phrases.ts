@@ -17,10 +17,13 @@ export interface Chain {
 
 export const IP: Readonly<Record<Family, string>> = { 4: 'ip', 6: 'ip6' };
 export const PORT_PROTOCOLS = '{ tcp, udp, sctp }';
-/** The port that this packet goes to now. */
-export const PORT = 'meta l4proto . th dport';
+/**
+ * The port that this tracked packet goes to now. Not `meta l4proto`: in a look-up of intervals, nft 1.0.6 swaps the
+ * bytes of that one-byte field, and newer kernels refuse such a rule.
+ */
+export const PORT = 'ct protocol . th dport';
 /** The port that the client dialled, in either direction and whatever NAT did. */
-export const DIALLED_PORT = 'meta l4proto . ct original proto-dst';
+export const DIALLED_PORT = 'ct protocol . ct original proto-dst';
 
 /** nft knows the type of `DIALLED_PORT` only in a rule that has named the protocols. */
 export function onFlow(rule: string): string {
