@@ -1,5 +1,5 @@
 {{- /* One condition covers the right to write reports and the policy that confines it. Keep it that way. */}}
-{{- if .Values.reports.enabled }}
+{{- if dig "reports" "enabled" true .Values.AsMap }}
 # All agents share one ServiceAccount. This limits each to the report of its own node.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
