@@ -107,7 +107,9 @@ export function hashOfPolicy(policy: PortPolicy, node: Node, flags: ReportedFlag
   return cached(policyHashes, policy, () => hash(uid, spec instanceof Object && 'allow' in spec ? spec.allow : []));
 }
 
-export function hashOfPod({ uid, hostNetwork, ports, annotations, serviceLbFor }: Pod): Hash {
+export function hashOfPod(pod: Pod | undefined): Hash {
+  if (pod === undefined) return 0;
+  const { uid, hostNetwork, ports, annotations, serviceLbFor } = pod;
   const publish = annotations['poolport.dev/publish'];
   if (hostNetwork || (publish === undefined && ports.every(({ hostPort }) => hostPort === undefined))) return 0;
   // A pod's ports cannot be edited, so its UID stands for them.

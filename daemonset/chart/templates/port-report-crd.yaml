@@ -115,3 +115,4 @@ spec:
                         services: {type: string, maxLength: 64}
                         policies: {type: string, maxLength: 64}
                         node: {type: string, maxLength: 64}
+                        pods: {type: string, maxLength: 64}
