@@ -299,6 +299,7 @@ spec:
                         services: {type: string, maxLength: 64}
                         policies: {type: string, maxLength: 64}
                         node: {type: string, maxLength: 64}
+                        pods: {type: string, maxLength: 64}
 ---
 # Pod Security's baseline level forbids hostPort. These annotations must not be a way around it.
 apiVersion: admissionregistration.k8s.io/v1
