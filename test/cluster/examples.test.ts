@@ -1,7 +1,7 @@
 /** Each file in daemonset/examples is applied with kubectl, and packets check what its comment promises. */
 import { readdirSync } from 'node:fs';
 import { execa } from 'execa';
-import { afterEach, expect, test } from 'vitest';
+import { afterEach, expect, onTestFinished, test } from 'vitest';
 import {
   endpointSlices,
   LISTEN,
@@ -22,8 +22,13 @@ const kubeProxy = 'nftables';
 const hangzhou = await sandbox.addNode('hangzhou-1', { pool: 'hangzhou', labels: { [UPLINK]: 'fibre' }, kubeProxy });
 const beijing = await sandbox.addNode('beijing-1', { pool: 'beijing', labels: { [UPLINK]: 'fibre' }, kubeProxy });
 const shanghai = await sandbox.addNode('shanghai-1', { pool: 'shanghai', kubeProxy });
-const ports = [80, 5060, 8080, 8443, 16384, 20000];
+const ports = [80, 1883, 5060, 8080, 8443, 16384, 20000];
 const [east, north] = await Promise.all([hangzhou.addPod('east', { ports }), beijing.addPod('north', { ports })]);
+// A second link to hangzhou, with an ordinary address and one in the operators' network.
+const { client: lan } = await sandbox.addLink(hangzhou, 'lan0');
+const OPERATOR = { sourceAddress: '10.20.0.7' };
+await lan.configure([`address add ${OPERATOR.sourceAddress}/32 dev eth0`]);
+await hangzhou.configure([`route add 10.20.0.0/16 via ${lan.ip}`]);
 await Promise.all(sandbox.nodes.map(({ agent }) => agent.start()));
 
 const env = { KUBECONFIG: cluster.kubeconfig, HOME: sandbox.dir };
@@ -49,6 +54,60 @@ const reaches = (node, port, options) => expect.poll(() => client.probe(node.ip,
 /** What the port answers in hangzhou, beijing and shanghai. */
 const answers = (port, options) =>
   expect.poll(() => Promise.all(sandbox.nodes.map(({ ip }) => client.ask(ip, port, options))));
+
+const POOL = 'apps.openyurt.io/nodepool';
+
+/** Puts hangzhou, beijing and shanghai in other pools for one test. */
+async function rename(...pools) {
+  const label = (names) =>
+    Promise.all(sandbox.nodes.map(({ object }, index) => cluster.label(object, { [POOL]: names[index] })));
+  onTestFinished(() => label(['hangzhou', 'beijing', 'shanghai']));
+  await label(pools);
+}
+
+test('pools', async () => {
+  await rename('store-0002', 'store-0001', 'depot');
+  const [tills] = await applyExample('pools');
+  await cluster.apply(endpointSlices(tills, [east]));
+  await answers(30083).toEqual(['east', 'refused', 'refused']);
+
+  await cluster.label(shanghai.object, { [POOL]: 'store-0003' });
+  await answers(30083).toEqual(['east', 'refused', 'east']);
+});
+
+test('allow-from', async () => {
+  const [web] = await applyExample('allow-from');
+  await cluster.apply(endpointSlices(web, [east]));
+  await expect.poll(() => lan.ask(hangzhou.ip, 30084, OPERATOR)).toBe('east');
+  expect(await lan.ask(hangzhou.ip, 30084)).toBe('refused');
+  expect(await hangzhou.ask(hangzhou.ip, 30084)).toBe('east');
+});
+
+test('port-policy', async () => {
+  await rename('plant-1', 'plant-lab', 'depot');
+  const [, broker] = await applyExample('port-policy');
+  const [other] = await applyExample('pool-local');
+  await annotate(other, { 'openyurt.io/topologyKeys': null });
+  await cluster.apply(endpointSlices(broker, [east]), endpointSlices(other, [east]));
+
+  for (const port of [31883, 30085, 30082]) await answers(port).toEqual(['refused', 'east', 'east']);
+  const fromLan = (options) =>
+    expect.poll(() => Promise.all([31883, 30085, 30082].map((port) => lan.ask(hangzhou.ip, port, options))));
+  await fromLan().toEqual(['east', 'refused', 'refused']);
+  await fromLan(OPERATOR).toEqual(['east', 'east', 'refused']);
+});
+
+test('fallback', async () => {
+  await rename('hangzhou', 'cloud', 'shanghai');
+  const [local, remote] = await Promise.all([east.listen(8090), north.listen(8090)]);
+  onTestFinished(() => remote.close());
+  const [orders] = await applyExample('fallback');
+  await cluster.apply(endpointSlices(orders, [east, north]));
+  await answers(30086).toEqual(['east', 'north', 'north']);
+
+  await local.close();
+  await answers(30086).toEqual(['north', 'north', 'north']);
+});
 
 test('listen', async () => {
   const [web] = await applyExample('listen');
