@@ -28,7 +28,7 @@ export const silence = (response) => response.flushHeaders();
 
 /**
  * Runs an `ApiSource`. The requests for `plural` get the answers of `script`, in order, and then silence.
- * Other lists hold only the Node, until a test changes `server.lists` or `server.check`.
+ * Other lists hold only the Node, until a test changes `server.lists`, `server.check` or `server.livez`.
  */
 export async function watchAgainst(script, options = {}) {
   const { plural = 'services', watchTimeout = 1000, kinds = ['policies'], snapshot } = options;
@@ -46,7 +46,8 @@ export async function watchAgainst(script, options = {}) {
     const resource = path.split('/').at(-1);
     seen.resource = resource === 'nodes' && seen.fieldSelector && seen.labelSelector ? 'check' : resource;
     server.all.push(seen);
-    if (seen.resource === 'check') return server.check(response);
+    if (resource === 'livez' && server.livez) return server.livez(response);
+    if (seen.resource === 'check' || resource === 'livez') return server.check(response);
     if (resource === plural && (resource !== 'nodes' || seen.labelSelector)) {
       return (script[requests.push(seen) - 1] ?? silence)(response);
     }

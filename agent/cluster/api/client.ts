@@ -131,16 +131,15 @@ export class ApiClient {
     }
   }
 
-  /** Asks for the smallest answer that the first hop will give. */
-  ping(signal: AbortSignal): Promise<void> {
-    return this.transport.ping() ?? this.#askIfAlive(signal);
-  }
-
-  /** A token would be most of the bytes, and a refusal is as good an answer as any. */
-  async #askIfAlive(signal: AbortSignal): Promise<void> {
+  /** The smallest request that proxies pass on. A token would be most of its bytes, and a refusal is an answer too. */
+  async isAlive(signal: AbortSignal): Promise<boolean> {
     const { tls } = await this.#credentials();
     const request = { method: 'GET', path: this.#pathOf('/livez'), headers: {}, tls, signal, heartbeat: true };
-    await text(this.chunksOf((await this.transport.send(request)).body));
+    const { status, body } = await this.transport.send(request);
+    await text(this.chunksOf(body));
+    if (status === 400 || status >= 500) return false;
+    this.answeredAt = this.clock.now();
+    return true;
   }
 
   async #open(path: string, call: Call, gzip: boolean): Promise<Readable> {

@@ -14,7 +14,7 @@ export const MAX_BACKOFF_MS = 8000;
 const MAX_RETRY_AFTER_MS = 300_000;
 const MAX_WATCH_MS = 3_600_000;
 /** A PING proves only the first hop. After this many time-outs with nothing but PINGs, the server itself is asked. */
-const TIMEOUTS_PER_CHECK = 15;
+const TIMEOUTS_PER_REQUEST = 15;
 
 export interface LinkOptions {
   /** How long a silent link can go unnoticed. */
@@ -46,6 +46,7 @@ export class Link {
   /** Counted, since a doubt that arises during a check needs another. */
   #doubts = 1;
   #checkedDoubts = 0;
+  #checkedAt = 0;
 
   constructor(client: ApiClient, options: LinkOptions) {
     this.client = client;
@@ -58,8 +59,9 @@ export class Link {
     return this.#doubts === this.#checkedDoubts;
   }
 
-  get checkIntervalMs(): number {
-    return TIMEOUTS_PER_CHECK * this.#options.timeoutMs;
+  /** The longest that the server goes without a request. */
+  get requestIntervalMs(): number {
+    return TIMEOUTS_PER_REQUEST * this.#options.timeoutMs;
   }
 
   /**
@@ -95,13 +97,19 @@ export class Link {
   }
 
   async #step(signal: AbortSignal): Promise<void> {
-    const { clock, transport, answeredAt, server } = this.client;
+    const { clock, transport, answeredAt } = this.client;
     const pingAt = transport.provenAt + this.#options.timeoutMs;
-    const checkAt = answeredAt + this.checkIntervalMs;
+    // etcd can be restored under a running API server, which breaks no watch.
+    const checkAt = this.#checkedAt + Math.max(this.watchMs, this.requestIntervalMs);
     if (!this.trusted || clock.now() >= checkAt) return this.#check(signal);
     if (clock.now() < pingAt) return this.#wakeup.wait(signal, Math.min(pingAt, checkAt) - clock.now());
-    // Plain HTTP means a proxy on this node. yurthub answers while it is offline too, but refuses the check.
-    await this.#expectAnswer(server.startsWith('http:') ? this.#check(signal) : this.client.ping(signal), signal);
+    const ping = clock.now() < answeredAt + this.requestIntervalMs ? transport.ping() : undefined;
+    await this.#expectAnswer(ping ?? this.#askIfAlive(signal), signal);
+  }
+
+  /** A proxy's error may mean anything, so the check decides. An offline yurthub refuses both. */
+  async #askIfAlive(signal: AbortSignal): Promise<void> {
+    if (!(await this.client.isAlive(signal))) await this.#check(signal);
   }
 
   /** An answer can queue behind a long list, so anything else that arrives buys it more time. */
@@ -148,6 +156,7 @@ export class Link {
     this.versions.saw(resourceVersion);
     const wasTrusted = this.trusted;
     this.#checkedDoubts = doubts;
+    this.#checkedAt = this.client.clock.now();
     if (this.trusted && !wasTrusted) for (const listener of this.listeners) listener.trusted();
   }
 }

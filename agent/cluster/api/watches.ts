@@ -134,7 +134,7 @@ export class Watches {
     const now = this.#link.client.clock.now();
     const since = this.#absentSince.get(resource) ?? now;
     this.#absentSince.set(resource, since);
-    return Math.min(1000 + (now - since) / 4, this.#link.checkIntervalMs * 0.9);
+    return Math.min(1000 + (now - since) / 4, this.#link.requestIntervalMs);
   }
 
   #explain(error: unknown, { plural, optional }: Kind): string {

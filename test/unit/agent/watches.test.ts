@@ -183,8 +183,18 @@ describe('the view never goes back in time', () => {
     const { story, requests, server, names, complaints, soon } = await watchAgainst(script);
     await soon(() => requests.length).toBe(2);
     server.check = listOf([], { resourceVersion: '100' });
+    requests[1].response.end();
     expect(await story()).toEqual(['list', '500', 'list', '100']);
     expect([names(), complaints]).toEqual([['restored'], [expect.stringContaining('from revision 1000 to 100')]]);
+  });
+
+  test('which is noticed under a running API server too, where no watch breaks', async () => {
+    const { server, names, complaints, soon } = await watchAgainst([], { plural: 'none' });
+    await soon(() => server.all.filter(({ watch }) => watch).length).toBeGreaterThan(2);
+    server.check = listOf([], { resourceVersion: '5' });
+    server.lists.services = list(['restored'], { resourceVersion: '5' });
+    await soon(names).toEqual(['restored']);
+    expect(complaints).toContainEqual(expect.stringContaining('from revision 1000 to 5'));
   });
 });
 
@@ -201,7 +211,7 @@ describe('over plain HTTP, as to yurthub', () => {
 
     server.check = fault;
     await soon(() => source.failing).toBe(true);
-    expect(server.all.find(({ resource, at }) => resource === 'check' && at > cutAt + 5000).at).toBeLessThan(
+    expect(server.all.find(({ resource, at }) => resource === 'livez' && at > cutAt + 5000).at).toBeLessThan(
       cutAt + 25_000,
     );
     expect(clock.now() - cutAt).toBeLessThan(30_000);
@@ -215,7 +225,18 @@ describe('over plain HTTP, as to yurthub', () => {
     const { server, requests, source, soon } = await watchAgainst([list(['a'])], { watchTimeout: 20_000 });
     await soon(() => requests.length).toBe(2);
     server.check = status(429);
+    server.livez = status(503);
     await soon(() => server.all.filter(({ resource }) => resource === 'check').length).toBeGreaterThan(3);
+    expect([requests.length, source.failing]).toEqual([2, false]);
+  });
+
+  test.each([200, 401])('an idle agent asks for nothing but /livez, which answers %i', async (code) => {
+    const { server, requests, source, clock, soon } = await watchAgainst([list(['a'])], { watchTimeout: 20_000 });
+    server.livez = status(code);
+    await soon(() => server.all.filter(({ watch }) => watch).length).toBe(3);
+    const before = server.all.length;
+    await soon(() => clock.now(), 1000).toBeGreaterThan(120_000);
+    expect(new Set(server.all.slice(before).map(({ path }) => path))).toEqual(new Set(['/livez']));
     expect([requests.length, source.failing]).toEqual([2, false]);
   });
 });
