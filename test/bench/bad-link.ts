@@ -113,6 +113,7 @@ export async function badLink(fleet, record, { drops }) {
     meter(SUBJECTS.kubeProxy, node, await fleet.startKubeProxy(node), 6),
     meter(SUBJECTS.beside, node, await fleet.startAgent([], node)),
   ];
+  await fleet.untilWholeAgent(node);
   await sleep(15_000);
   const lists = () => node.agent.metric('poolport_watch_lists_total');
   const listsBefore = await lists();
@@ -120,7 +121,6 @@ export async function badLink(fleet, record, { drops }) {
   const times = [];
   const cycles = async () => {
     while (times.length < drops) {
-      progress(`  drop ${times.length + 1} of ${drops}`);
       const pod = times.length % 2 === 0 ? fleet.green : fleet.blue;
       const cycle = sleep(CYCLE_MS);
       const back = link.drop(() =>
@@ -128,6 +128,8 @@ export async function badLink(fleet, record, { drops }) {
       );
       const timeOn = (port) => secondsUntil(pod.name, client, node, port, () => back);
       times.push(await Promise.all([MARKER_PORT, POOL_LOCAL_PORT].map(timeOn)));
+      const seconds = times.at(-1).map((time, index) => `${meters[index].subject} ${time.toFixed(1)} s`);
+      progress(`  drop ${times.length} of ${drops}: ${seconds.join(', ')}; ${(await lists()) - listsBefore} new lists`);
       await cycle;
     }
   };

@@ -1,7 +1,9 @@
 // From the API write, or the start of the process, to the first packet that gets the new answer.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { monotonicMs } from '../support/index.ts';
+import { releasedProgram } from '../support/released.ts';
 import { MARKER_PORT, PATIENCE_MS, SUBJECTS } from './fleet.ts';
+import { percentile } from './results.ts';
 import { sampleResident } from './usage.ts';
 
 /** Past kube-proxy's minimum sync period, so that its rate limit is not what is measured. */
@@ -37,39 +39,45 @@ async function steadyMemory(record, subject, daemon) {
   record('resident memory', subject, 'MB', ...(await sampleResident(daemon, 10)));
 }
 
-export async function changes(fleet, record, { samples, kubeProxy }) {
-  if (kubeProxy) await changesWithKubeProxy(fleet, record, samples);
+export async function changes(fleet, record, options) {
+  const { samples, kubeProxy } = options;
+  if (kubeProxy) {
+    await closings(fleet, record, options, async (daemon) => {
+      record('endpoint change', SUBJECTS.kubeProxy, 'ms', ...(await endpointChanges(fleet, samples)));
+      await steadyMemory(record, SUBJECTS.kubeProxy, daemon);
+    });
+    await fleet.reset();
+  }
   const alone = await fleet.startAgent(['--serve', 'all']);
   record('endpoint change', SUBJECTS.serveAll, 'ms', ...(await endpointChanges(fleet, samples)));
   await steadyMemory(record, SUBJECTS.serveAll, alone);
 }
 
-async function changesWithKubeProxy(fleet, record, samples) {
-  const kubeProxy = await fleet.startKubeProxy();
-  record('endpoint change', SUBJECTS.kubeProxy, 'ms', ...(await endpointChanges(fleet, samples)));
-  await steadyMemory(record, SUBJECTS.kubeProxy, kubeProxy);
-  await closeAndOpen(fleet, record, samples);
-}
-
 /** Only the closings and openings of `changes`. */
-export async function closings(fleet, record, { samples }) {
-  await fleet.startKubeProxy();
-  await closeAndOpen(fleet, record, samples);
+export async function closings(fleet, record, { samples, release }, measureKubeProxy?) {
+  // First, so that kube-proxy is not busy with it while changes are timed.
+  const removeSite = await fleet.addSite();
+  const kubeProxy = await fleet.startKubeProxy();
+  await measureKubeProxy?.(kubeProxy);
+  await closeAndOpen(fleet, record, samples, SUBJECTS.beside);
+  if (release) await closeAndOpen(fleet, record, samples, SUBJECTS.released, await releasedProgram());
+  await kubeProxy.stop();
+  await removeSite();
 }
 
-async function closeAndOpen(fleet, record, samples) {
-  const removeSite = await fleet.addSite();
-  const beside = await fleet.startAgent();
+async function closeAndOpen(fleet, record, samples, subject, program?) {
+  const agent = await fleet.startAgent([], fleet.node, program);
+  if (program === undefined) await fleet.untilWholeAgent(fleet.node);
   const [closing, opening] = [[], []];
   while (closing.length < samples) {
     closing.push(await timeChange(fleet, 'refused', () => fleet.listen(fleet.marker, 'bar')));
     opening.push(await timeChange(fleet, 'blue', () => fleet.listen(fleet.marker, 'foo')));
   }
-  record('closing a port', SUBJECTS.beside, 'ms', ...closing);
-  record('opening a port', SUBJECTS.beside, 'ms', ...opening);
-  await steadyMemory(record, SUBJECTS.beside, beside);
-  await fleet.reset();
-  await removeSite();
+  record('closing a port', subject, 'ms', ...closing);
+  record('opening a port', subject, 'ms', ...opening);
+  record('opening over closing', subject, 'times', percentile(opening, 50) / percentile(closing, 50));
+  await steadyMemory(record, subject, agent);
+  await fleet.removeAgent();
 }
 
 export async function start(fleet, record, { kubeProxy }) {

@@ -1,6 +1,7 @@
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ANNOTATIONS } from '../../agent/model/objects.ts';
+import { PORT_REPORTS } from '../../agent/model/port-report.ts';
 import { AGENT_NAMESPACE, endpointSlices, portPolicy, Sandbox, SCRATCH_DIR, service } from '../support/index.ts';
 import { progress } from './results.ts';
 
@@ -20,6 +21,7 @@ export const SUBJECTS = {
   kubeProxy: 'kube-proxy',
   serveAll: 'poolport --serve all',
   beside: 'poolport beside kube-proxy',
+  released: 'the last release beside kube-proxy',
   http1: 'poolport over HTTP/1.1',
 };
 
@@ -95,6 +97,21 @@ export class Fleet {
     );
   }
 
+  /** An agent that lacked a right would be cheap for the wrong reason. */
+  async untilWholeAgent(node) {
+    const kinds = ['services', 'nodes', 'endpointslices', 'portpolicies'];
+    const watchesAll = () => {
+      const watches = this.requestsOf(node, 0).filter(({ verb }) => verb === 'watch');
+      return kinds.every((kind) => watches.some(({ objectRef }) => objectRef.resource === kind));
+    };
+    const hasReport = async () => (await this.api.request('GET', `${PORT_REPORTS}/${node.name}`)).status === 200;
+    await node.agent.process.until(
+      `a report, and watches of ${kinds}`,
+      async () => (await hasReport()) && watchesAll(),
+      PATIENCE_MS,
+    );
+  }
+
   setBackends(owner, pods) {
     const [slice] = endpointSlices(owner, pods);
     return this.api.patch(slice, { endpoints: slice.endpoints });
@@ -138,16 +155,25 @@ export class Fleet {
     return kubeProxy;
   }
 
-  async startAgent(flags = [], node = this.node) {
-    return (await node.agent.start({ flags: ['--guard-range', NODE_PORTS, ...flags] })).process;
+  async startAgent(flags = [], node = this.node, program = undefined) {
+    const agent = await node.agent.launch({ flags: ['--guard-range', NODE_PORTS, ...flags], program });
+    await agent.until('readiness', () => node.agent.isReady(), PATIENCE_MS);
+    return agent;
+  }
+
+  /** With its table and its files. kube-proxy stays. */
+  async removeAgent() {
+    const { agent } = this.node;
+    await agent.stop();
+    for (const file of readdirSync(agent.stateDir)) rmSync(join(agent.stateDir, file));
+    await this.node.nft('add table inet poolport; delete table inet poolport');
   }
 
   /** Back to a node that runs nothing and remembers nothing. */
   async reset() {
-    const { node } = this;
-    await Promise.all([node.agent.stop(), ...this.#kubeProxies.splice(0).map((one) => one.stop())]);
-    for (const file of readdirSync(node.agent.stateDir)) rmSync(join(node.agent.stateDir, file));
-    await node.nft('flush ruleset');
-    await node.run('conntrack', '--flush');
+    await Promise.all([this.node.agent.stop(), ...this.#kubeProxies.splice(0).map((one) => one.stop())]);
+    await this.node.nft('flush ruleset');
+    await this.removeAgent();
+    await this.node.run('conntrack', '--flush');
   }
 }

@@ -8,7 +8,8 @@ import { installCounters, meter, PROXY_PORT, usedDuring } from './meters.ts';
 import { progress } from './results.ts';
 import { sampleResident } from './usage.ts';
 
-const UNRELATED_CHANGES = 100;
+/** In batches, so that the median is free of the PINGs and reports that fall in between. */
+const [UNRELATED_BATCHES, UNRELATED_CHANGES] = [7, 15];
 const CHANGES_PER_SECOND = 50;
 const SILENCES = 4;
 const FLEET_SIZE = 5000;
@@ -30,30 +31,48 @@ export async function idle(fleet, record, { idleMinutes }) {
     meter(SUBJECTS.serveAll, other, await fleet.startAgent(['--serve', 'all'], other)),
     meter(SUBJECTS.http1, proxied, await fleet.startAgent(['--api-server', proxy.url], proxied)),
   ];
+  for (const one of [node, other, proxied]) await fleet.untilWholeAgent(one);
   await sleep(15_000);
   for (const { subject, read } of meters)
     record('start: bytes from the API server', subject, 'kB', (await read()).received / 1000);
 
-  if (fleet.requestsOf(node, 0).length === 0) throw new Error("the audit log has none of the agent's requests");
   progress(`  idling for ${idleMinutes} minutes`);
   const [, removeSilentNode] = await Promise.all([
     measureIdle(fleet, record, meters, idleMinutes * 60),
     silentLink(fleet, record, SILENCES),
   ]);
 
-  const churn = async () => {
-    for (let generation = 1; generation <= UNRELATED_CHANGES; generation++)
-      await fleet.setBackends(unrelated, fleet.backendsAt(0, generation));
-    await sleep(2000);
-  };
-  for (const [{ subject, isAgent, stop }, used] of await usedDuring(meters, churn)) {
-    record('unrelated endpoint change: bytes from the API server', subject, 'B', used('received') / UNRELATED_CHANGES);
-    if (isAgent) record('unrelated endpoint change: bytes to disk', subject, 'B', used('written') / UNRELATED_CHANGES);
-    stop();
-  }
+  await measureUnrelated(fleet, record, meters, unrelated);
+  for (const { stop } of meters) stop();
   await Promise.all([other, proxied].map((one) => sandbox.removeNode(one)));
   await Promise.all([removeSilentNode(), fleet.api.delete(unrelated), removeSite()]);
   proxy.close();
+}
+
+async function measureUnrelated(fleet, record, meters, unrelated) {
+  let generation = 0;
+  const churn = async () => {
+    for (let made = 0; made < UNRELATED_CHANGES; made++)
+      await fleet.setBackends(unrelated, fleet.backendsAt(0, ++generation));
+    await sleep(1000);
+  };
+  const batches = [];
+  while (batches.length < UNRELATED_BATCHES) batches.push(await usedDuring(meters, churn));
+  for (const [index, { subject, isAgent }] of meters.entries()) {
+    const perChange = (field) => batches.map((uses) => uses[index][1](field) / UNRELATED_CHANGES);
+    record('unrelated endpoint change: bytes from the API server', subject, 'B', ...perChange('received'));
+    if (isAgent) record('unrelated endpoint change: bytes to disk', subject, 'B', ...perChange('written'));
+  }
+}
+
+/** A long run tells how it is going. */
+async function showBytes(meters, seconds) {
+  const totals = meters.map(() => 0);
+  for (let minutes = 5; minutes * 60 < seconds; minutes += 5) {
+    const uses = await usedDuring(meters, () => sleep(300_000));
+    for (const [index, [, used]] of uses.entries()) totals[index] += used('received') + used('sent');
+    progress(`  ${minutes} minutes: ${meters.map(({ subject }, index) => `${subject} ${totals[index]} B`).join(', ')}`);
+  }
 }
 
 async function measureIdle(fleet, record, meters, seconds) {
@@ -61,16 +80,22 @@ async function measureIdle(fleet, record, meters, seconds) {
   const hourly = 3600 / seconds / 1000;
   const sampleMemory = async ({ subject, daemon }) =>
     record('idle: resident memory', subject, 'MB', ...(await sampleResident(daemon, seconds)));
-  const uses = await usedDuring(meters, () => Promise.all(meters.map(sampleMemory)));
+  const uses = await usedDuring(meters, () => Promise.all([...meters.map(sampleMemory), showBytes(meters, seconds)]));
+  const [kubeProxyBytes] = uses.map(([, used]) => used('received') + used('sent'));
   for (const [{ subject, node, isAgent }, used] of uses) {
     record('idle: processor', subject, '%', (100 * used('cpu')) / seconds);
     record('idle: bytes from the API server', subject, 'kB/h', used('received') * hourly);
     record('idle: bytes to the API server', subject, 'kB/h', used('sent') * hourly);
+    const bytes = used('received') + used('sent');
+    record('idle: bytes both ways', subject, 'MB/day', (bytes * hourly * 24) / 1000);
     if (!isAgent) continue;
+    record("idle: bytes over kube-proxy's", subject, 'times', bytes / kubeProxyBytes);
     record('idle: bytes to disk', subject, 'kB/h', used('written') * hourly);
     const requests = fleet.requestsOf(node, started);
     const watches = requests.filter(({ verb }) => verb === 'watch').length;
     record('idle: watch requests of 5,000 nodes', subject, '/s', (watches * FLEET_SIZE) / seconds);
+    const reports = requests.filter(({ objectRef }) => objectRef?.resource === 'portreports').length;
+    record('idle: report writes', subject, '/h', (reports * 3600) / seconds);
     record('idle: other requests of 5,000 nodes', subject, '/s', ((requests.length - watches) * FLEET_SIZE) / seconds);
   }
 }

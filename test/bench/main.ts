@@ -48,19 +48,16 @@ function scenarioList(text) {
 }
 
 const options = new Command('npm run bench --')
-  .option('--services <counts>', 'such as 200,2000,10000', (text) => text.split(',').map(count), [200, 2000])
-  .option(
-    '--only <scenarios>',
-    `of ${Object.keys(SCENARIOS)}`,
-    scenarioList,
-    Object.keys(SCENARIOS).filter((name) => !ON_REQUEST.includes(name)),
-  )
+  .option('--services <counts>', 'such as 200,2000,10000', (text) => text.split(',').map(count), [200, 2000, 10_000])
+  .option('--only <scenarios>', `of ${Object.keys(SCENARIOS)}`, scenarioList)
+  .option('--release', 'time the closings and openings of the last release too')
   .option('--samples <count>', 'changes timed of each kind', count, 24)
   .option('--rounds <count>', 'of the traffic scenario, 80 s each', count, 5)
   .option('--no-kube-proxy', 'leave it out of changes and start, which it makes slow at 10,000')
   .option('--idle-minutes <count>', '5 holds one audit, and 60 every periodic request', count, 5)
   .option('--drops <count>', 'of the bad link, ten minutes each', count, 6)
   .option('--soak-minutes <count>', 'how long the soak runs', count, 30)
+  .option('--nodes <count>', 'synthetic nodes of the reports scenario', count, 5000)
   .option('--out <folder>', 'for the table, JSON and plot', 'bench-results')
   .parse()
   .opts();
@@ -84,9 +81,16 @@ const headline = sizes.includes(HEADLINE_SIZE) ? HEADLINE_SIZE : sizes.at(-1);
 const fleet = await Fleet.start();
 mkdirSync(options.out, { recursive: true });
 
+function scenariosAt(size) {
+  // kube-proxy takes minutes to start beyond the headline size, and seconds for each endpoint change.
+  const usual =
+    size > HEADLINE_SIZE ? ['closings'] : Object.keys(SCENARIOS).filter((name) => !ON_REQUEST.includes(name));
+  return (options.only ?? usual).filter((name) => size === headline || AT_EVERY_SIZE.includes(name));
+}
+
 for (const size of sizes) {
   await fleet.growTo(size);
-  for (const name of options.only.filter((name) => size === headline || AT_EVERY_SIZE.includes(name))) {
+  for (const name of scenariosAt(size)) {
     progress(`${size} Services: ${name}`);
     await SCENARIOS[name](fleet, results.at(size), options);
     await fleet.reset();

@@ -26,7 +26,8 @@ export function residentMegabytes({ pid }) {
 /** One sample a second. */
 export async function sampleResident(daemon, seconds) {
   const samples = [];
-  while (samples.length < seconds) samples.push(await sleep(1000).then(() => residentMegabytes(daemon)));
+  const end = performance.now() + seconds * 1000;
+  while (performance.now() < end) samples.push(await sleep(1000).then(() => residentMegabytes(daemon)));
   return samples;
 }
 
