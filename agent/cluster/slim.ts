@@ -21,6 +21,8 @@ import { closest } from '../util/spelling.ts';
 export const FIELD_MANAGER = 'poolport';
 const DEFAULT_AFFINITY_SECONDS = 10800;
 const KEYS: readonly string[] = Object.values(ANNOTATIONS);
+/** Keys that are meant for us, though too far from any of ours to count as a typing error. */
+const LOOKS_LIKE_OURS = /^[^/]*poolport|^nodeport\.openyurt\.io\/|openyurt\.io\/listen$/i;
 const MAX_STRAY_KEYS = 5;
 const SERVICE_LB = 'svccontroller.k3s.cattle.io';
 
@@ -164,7 +166,7 @@ export function annotated(
   const stray: string[] = [];
   for (const [key, value] of Object.entries(metadata?.annotations ?? {})) {
     if (KEYS.includes(key)) annotations[key] = value;
-    else if (stray.length < MAX_STRAY_KEYS && (key.startsWith('poolport.dev/') || closest(key, KEYS))) stray.push(key);
+    else if (stray.length < MAX_STRAY_KEYS && (LOOKS_LIKE_OURS.test(key) || closest(key, KEYS))) stray.push(key);
   }
   return {
     ...nameOf(metadata),
