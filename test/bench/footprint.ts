@@ -25,6 +25,7 @@ export async function idle(fleet, record, { idleMinutes }) {
   const unrelated = service('unrelated', { type: 'ClusterIP', ports: [{}] });
   await fleet.create(unrelated, fleet.backendsAt(0));
   for (const one of [node, other, proxied]) await installCounters(one);
+  const agentsStarted = Date.now();
   const meters = [
     meter(SUBJECTS.kubeProxy, node, await fleet.startKubeProxy(), 6),
     meter(SUBJECTS.beside, node, await fleet.startAgent()),
@@ -38,7 +39,7 @@ export async function idle(fleet, record, { idleMinutes }) {
 
   progress(`  idling for ${idleMinutes} minutes`);
   const [, removeSilentNode] = await Promise.all([
-    measureIdle(fleet, record, meters, idleMinutes * 60),
+    measureIdle(fleet, record, meters, idleMinutes * 60, agentsStarted),
     silentLink(fleet, record, SILENCES),
   ]);
 
@@ -75,7 +76,18 @@ async function showBytes(meters, seconds) {
   }
 }
 
-async function measureIdle(fleet, record, meters, seconds) {
+/** From how long each watch last asked to stay open. A count would give 0 in a run that is shorter than that. */
+function renewalsPerSecond(requests) {
+  const seconds = new Map();
+  for (const { verb, requestURI } of requests) {
+    const { pathname, searchParams: query } = new URL(requestURI, 'https://server');
+    const watch = `${pathname} ${query.get('labelSelector')} ${query.get('fieldSelector')}`;
+    if (verb === 'watch') seconds.set(watch, Number(query.get('timeoutSeconds')));
+  }
+  return [...seconds.values()].reduce((sum, one) => sum + 1 / one, 0);
+}
+
+async function measureIdle(fleet, record, meters, seconds, agentsStarted) {
   const started = Date.now();
   const hourly = 3600 / seconds / 1000;
   const sampleMemory = async ({ subject, daemon }) =>
@@ -93,7 +105,8 @@ async function measureIdle(fleet, record, meters, seconds) {
     record('idle: bytes to disk', subject, 'kB/h', used('written') * hourly);
     const requests = fleet.requestsOf(node, started);
     const watches = requests.filter(({ verb }) => verb === 'watch').length;
-    record('idle: watch requests of 5,000 nodes', subject, '/s', (watches * FLEET_SIZE) / seconds);
+    const rate = Math.max(watches / seconds, renewalsPerSecond(fleet.requestsOf(node, agentsStarted)));
+    record('idle: watch requests of 5,000 nodes', subject, '/s', rate * FLEET_SIZE);
     const reports = requests.filter(({ objectRef }) => objectRef?.resource === 'portreports').length;
     record('idle: report writes', subject, '/h', (reports * 3600) / seconds);
     record('idle: other requests of 5,000 nodes', subject, '/s', ((requests.length - watches) * FLEET_SIZE) / seconds);
