@@ -1,9 +1,7 @@
 /** Installing the chart and the manifest on a real API server. */
-import { cpSync } from 'node:fs';
-import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterEach, expect, test } from 'vitest';
-import { Sandbox, useSandbox } from '../support/index.ts';
+import { releasedFile, Sandbox, useSandbox } from '../support/index.ts';
 
 const { cluster, dir } = await useSandbox(Sandbox.withControlPlane({ install: false }));
 const run = (program, ...args) => execa(program, args, { env: { KUBECONFIG: cluster.kubeconfig, HOME: dir } });
@@ -51,16 +49,23 @@ test('helm installs it, takes the write right away with publishing, and uninstal
   await run('helm', 'uninstall', 'poolport', '--namespace=elsewhere');
 });
 
-test('helm upgrade adds the definitions to a release that had none', async () => {
-  const older = join(dir, 'older-chart');
-  cpSync('daemonset/chart', older, { recursive: true, filter: (path) => !path.endsWith('-crd.yaml') });
-  await run('helm', 'install', 'poolport', older, '--namespace=elsewhere', '--create-namespace');
-  expect(await installed()).toEqual(EVERYTHING.filter((name) => !DEFINITIONS.includes(name)));
+test.each(['--reset-then-reuse-values', '--reuse-values'])(
+  'helm upgrade %s from the released chart adds the definitions, and keeps the values',
+  async (reuse) => {
+    const released = ['poolport', await releasedFile('daemonset/chart'), '--namespace=elsewhere'];
+    await run('helm', 'install', ...released, '--create-namespace', '--set=closed=drop');
+    expect(await installed()).toEqual(EVERYTHING.filter((name) => !/report|viewer|portpolicies/.test(name)));
 
-  await run('helm', 'upgrade', ...RELEASE, '--reset-then-reuse-values');
-  expect(await installed()).toEqual(EVERYTHING);
-  await run('helm', 'uninstall', 'poolport', '--namespace=elsewhere');
-});
+    await run('helm', 'upgrade', ...RELEASE, reuse);
+    expect(await installed()).toEqual(EVERYTHING);
+    const { stdout } = await run('kubectl', 'set', 'env', 'daemonset/poolport', '--namespace=elsewhere', '--list');
+    expect(stdout.split('\n')).toEqual(expect.arrayContaining(['POOLPORT_CLOSED=drop', 'POOLPORT_REPORT=on']));
+
+    await run('helm', 'rollback', 'poolport', '--namespace=elsewhere');
+    expect(await installed()).toEqual(EVERYTHING.filter((name) => !/-report|viewer/.test(name)));
+    await run('helm', 'uninstall', 'poolport', '--namespace=elsewhere');
+  },
+);
 
 test('kubectl apply -f installs it without a warning, and -k then finds nothing to add', async () => {
   const { stderr } = await run('kubectl', 'apply', '-f', 'daemonset/poolport.yaml', '--validate=strict');

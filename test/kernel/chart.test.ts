@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
+import { execa } from 'execa';
 import { describe, expect, test } from 'vitest';
 import { parse, parseAllDocuments } from 'yaml';
 import { derivedFiles, renderChart } from '../../daemonset/render.js';
+import { releasedFile } from '../support/index.ts';
 
 const render = (...settings) =>
   parseAllDocuments(renderChart(...settings.map((setting) => `--set=${setting}`))).map((document) => document.toJS());
@@ -118,6 +120,10 @@ describe('values', () => {
     expect(daemonSetsOf(objects)[0].metadata.annotations).toEqual({ strategy: 'OTA' });
   });
 
+  test.each(['watchTimeout=500ms', 'guardTimeout=25h'])('%s, which the agent would refuse, is refused', (setting) => {
+    expect(() => render(setting)).toThrow(`${setting.replace('=', ' is ')}; write 1s to 24h`);
+  });
+
   test('extraEnv replaces a setting, and the probes follow that too', () => {
     const extra = (index, name, value) => `extraEnv[${index}].name=${name},extraEnv[${index}].value=${value}`;
     const objects = render(extra(0, 'POOLPORT_CLOSED', 'drop'), extra(1, 'POOLPORT_HTTP_ADDRESS', '127.0.0.1:9800'));
@@ -139,6 +145,31 @@ describe('values', () => {
   ])('%s is refused by name', (setting, name) => {
     expect(() => render(setting)).toThrow(new RegExp(`specifications of the schema[^]*${name}`));
   });
+});
+
+test('every value of the released chart gives the same DaemonSet, and every object is still there', async () => {
+  const values = [
+    'image.repository=example.com/poolport,image.tag=v1,image.pullPolicy=Never,imagePullSecrets[0].name=pull',
+    'mode=observe,closed=drop,guardRange=off,poolLabel=site,orphanNodes=closed,serve=all,nodeportAddresses=all',
+    'protectedPorts={22,53/udp},apiServer=http://127.0.0.1:10261,logLevel=debug,httpPort=9800',
+    'extraEnv[0].name=HTTPS_PROXY,extraEnv[0].value=proxy,hostPorts.enabled=false,publish.range=40000-41000',
+    'stateDir=/data/poolport,cniCacheDir=/data/cni,resources.limits.memory=1Gi,updateStrategy.type=OnDelete',
+    'priorityClassName=high,nodeSelector.tier=edge,tolerations[0].key=edge,podAnnotations.a=b,podLabels.c=d',
+    'affinity.nodeAffinity.preferredDuringSchedulingIgnoredDuringExecution[0].weight=1,createNamespace=true',
+    'podMonitor.enabled=true,podMonitor.interval=5m,podMonitor.labels.e=f,prometheusRule.enabled=true',
+  ].map((list) => `--set=${list}`);
+  const template = async (chart) => {
+    const { stdout } = await execa('helm', ['template', chart, '--kube-version=1.30.0', ...values]);
+    return parseAllDocuments(stdout.replace(/^ *app.kubernetes.io\/version: .*\n/gm, '')).map((text) => text.toJS());
+  };
+  const before = await template(await releasedFile('daemonset/chart'));
+  const now = await template('daemonset/chart');
+
+  const [container] = podOf(now).containers;
+  container.env = container.env.filter(({ name }) => name !== 'POOLPORT_REPORT');
+  // These two have gained rules.
+  const gist = (object) => (['ClusterRole', 'PrometheusRule'].includes(object.kind) ? object.metadata : object);
+  for (const object of before) expect(now.map(gist)).toContainEqual(gist(object));
 });
 
 describe('a canary', () => {

@@ -10,7 +10,7 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 
 {{/*
 Settings are variables, not arguments, so that `kubectl exec ... -- poolport doctor` sees them too.
-YAML reads a bare off as false, hence `default "off"`.
+YAML reads a bare off as false, hence `default "off"`. After `helm upgrade --reuse-values`, newer values are missing.
 */}}
 {{- define "poolport.settings" -}}
 POOLPORT_MODE: {{ .Values.mode | default "off" | quote }}
@@ -24,11 +24,21 @@ POOLPORT_PROTECTED_PORTS: {{ join "," .Values.protectedPorts | quote }}
 POOLPORT_API_SERVER: {{ .Values.apiServer | quote }}
 POOLPORT_LOG_LEVEL: {{ .Values.logLevel | quote }}
 POOLPORT_HTTP_ADDRESS: {{ include "poolport.httpAddress" . | quote }}
-POOLPORT_WATCH_TIMEOUT: {{ .Values.watchTimeout | quote }}
-POOLPORT_GUARD_TIMEOUT: {{ .Values.guardTimeout | quote }}
-POOLPORT_REPORT: {{ ternary "on" "off" (dig "reports" "enabled" false .Values.AsMap) | quote }}
+POOLPORT_WATCH_TIMEOUT: {{ include "poolport.duration" (list . "watchTimeout") | quote }}
+POOLPORT_GUARD_TIMEOUT: {{ include "poolport.duration" (list . "guardTimeout") | quote }}
+POOLPORT_REPORT: {{ ternary "on" "off" (dig "reports" "enabled" true .Values.AsMap) | quote }}
 POOLPORT_HOST_PORTS: {{ ternary "on" "off" .Values.hostPorts.enabled | quote }}
 POOLPORT_PUBLISH_RANGE: {{ ternary .Values.publish.range "off" .Values.publish.enabled | quote }}
+{{- end }}
+
+{{/* Takes the root and a value's name. A duration that the agent refuses would stop every agent at once. */}}
+{{- define "poolport.duration" -}}
+{{- with get (first .).Values (last .) }}
+{{- $unit := get (dict "ms" 0.001 "s" 1 "m" 60 "h" 3600) (regexFind `[a-z]+` .) }}
+{{- $seconds := mulf (regexFind `[0-9.]+` .) $unit }}
+{{- if or (lt $seconds 1.0) (gt $seconds 86400.0) }}{{ fail (printf "%s is %s; write 1s to 24h" (last $) .) }}{{ end }}
+{{- . }}
+{{- end }}
 {{- end }}
 
 {{/* HOST:PORT. The brackets around the node's address suit both families. */}}
