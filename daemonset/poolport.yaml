@@ -105,7 +105,7 @@ spec:
                             description: The label's key.
                             type: string
                             maxLength: 317
-                            pattern: '^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
+                            pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
                           operator:
                             description: How the label is compared with values.
                             type: string
@@ -172,6 +172,10 @@ spec:
                           maxLength: 49
                           # CEL's isCIDR cannot be used in a new rule before Kubernetes 1.31.
                           anyOf: [format: cidr, format: ipv4, format: ipv6]
+                          # Those formats take leading zeros, which some programs read as octal.
+                          pattern: '^([0-9A-Fa-f]{0,4}:)*([0-9A-Fa-f]{0,4}|(0|[1-9][0-9]{0,2})(\.(0|[1-9][0-9]{0,2})){3})(/(0|[1-9][0-9]{0,2}))?$'
+                          # They also take an IPv4-mapped address with an IPv4 prefix length.
+                          not: { pattern: '^[0:]*:[Ff]{4}:.*/([0-8]?[0-9]|9[0-5])$' }
                       interfaces:
                         description: >-
                           Names of the links on which an outside client's packets may arrive, such as

@@ -1,7 +1,8 @@
 {{- /* A template, because `helm upgrade` never installs what is in crds/. */}}
 {{- $pattern := `^-?[A-Za-z0-9*][A-Za-z0-9._*-]*$` }}
 {{- $number := `([1-9][0-9]{0,3}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])` }}
-{{- $labelKey := `^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$` }}
+{{- $decimal := `(0|[1-9][0-9]{0,2})` }}
+{{- $labelKey := `^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$` }}
 {{- $labelValue := `^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$` }}
 
 {{- /*
@@ -164,6 +165,10 @@ spec:
                           maxLength: 49
                           # CEL's isCIDR cannot be used in a new rule before Kubernetes 1.31.
                           anyOf: [format: cidr, format: ipv4, format: ipv6]
+                          # Those formats take leading zeros, which some programs read as octal.
+                          pattern: '^([0-9A-Fa-f]{0,4}:)*([0-9A-Fa-f]{0,4}|{{ $decimal }}(\.{{ $decimal }}){3})(/{{ $decimal }})?$'
+                          # They also take an IPv4-mapped address with an IPv4 prefix length.
+                          not: { pattern: '^[0:]*:[Ff]{4}:.*/([0-8]?[0-9]|9[0-5])$' }
                       interfaces:
                         description: >-
                           Names of the links on which an outside client's packets may arrive, such as
