@@ -8,8 +8,9 @@ import { KIND_NAMES, KINDS, type KindName, type ObjectOf } from '../kinds.ts';
 import { lineAt, Malformed, ManifestError } from './errors.ts';
 import { jsonDocuments } from './json.ts';
 import { at, BEARS_ON_PORTS, POD_WORDS } from './relevance.ts';
+import type { Repeat } from './repeats.ts';
 import { isMapping, SCHEMAS } from './schemas.ts';
-import { type ParsedDocument, type Path, type Repeat, yamlDocuments } from './yaml.ts';
+import { type ParsedDocument, type Path, yamlDocuments } from './yaml.ts';
 
 /** What to do with the objects of one kind. Kinds that nobody asks for are skipped unchecked. */
 export interface Handler {
@@ -78,6 +79,7 @@ export function readManifest(
       else if (isStray(document.value)) strayLine ??= document.lineOf([]);
       else {
         if (document.repeat) warn('repeated_key', checkRepeat(document.repeat, handlers));
+        for (const problem of lostRules(document)) warn('repeated_key', problem);
         visit(document, document.value, [], handlers);
         objects++;
       }
@@ -101,6 +103,18 @@ function checkRepeat({ keys, line, before }: Repeat, handlers: readonly Handler[
   const replaced = ['kind', 'metadata'].every((field) => keys.has(field));
   if (handler && replaced && (handler.bearsOnPorts?.(before) ?? true)) throw problem;
   return problem;
+}
+
+/** Charts repeat keys all the time, so only a repeat that loses a rule counts. */
+function lostRules({ value, overrides = [] }: ParsedDocument): Malformed[] {
+  const isPolicy = at(value, 'kind') === 'PortPolicy';
+  return overrides
+    .filter(({ lost }) => isPolicy || /poolport\.dev\/|openyurt\.io\/(listen|nodepool)/.test(lost))
+    .slice(0, MAX_WARNINGS)
+    .map(({ key, line }) => {
+      const fix = isPolicy ? 'join the two, or start a new entry with "- "' : 'join the two';
+      return new Malformed(`${quote(key)} appears twice, so the first is ignored`, fix, line());
+    });
 }
 
 /** Judges a document that does not parse. */
@@ -173,6 +187,8 @@ function visit(
     if (!('metadata' in value) && handlers.some((handler) => handler.kind.startsWith(kind))) {
       throw refuse(`the object ends at its kind, ${quote(kind)}`, 'save the whole file again', 'kind');
     }
+    if (apiVersion === 'v1' && distance(kind, 'Service') <= 2)
+      throw refuse(`kind is ${quote(kind)}`, 'write Service', 'kind');
     return;
   }
   // Knative has a Service, and Istio a Gateway. Such groups always have a dot.

@@ -2,6 +2,7 @@
 // Each message is the fix: it follows "FIELD is VALUE; ".
 import * as v from 'valibot';
 import { canonicalAddress, canonicalCidr, familyOf } from '../../model/addresses.ts';
+import { ANNOTATIONS } from '../../model/objects.ts';
 import { MAX_PORT } from '../../model/ports.ts';
 import type { KindName, ObjectOf } from '../kinds.ts';
 
@@ -25,6 +26,14 @@ export function isMapping(value: unknown): value is Record<string, unknown> {
 
 const Mapping = v.custom<Record<string, unknown>>(isMapping, 'write "key: value" pairs here, without a leading "-"');
 
+const ANNOTATION_KEYS: readonly string[] = Object.values(ANNOTATIONS);
+
+/** One of our annotations that a slip in the indentation, or in the word "annotations", has put in an unknown field. */
+function holdsAnnotation(key: string, value: unknown): boolean {
+  if (ANNOTATION_KEYS.includes(key)) return true;
+  return isMapping(value) && !/selector$/i.test(key) && ANNOTATION_KEYS.some((ours) => ours in value);
+}
+
 /** A near miss such as `nodeport` or `annotation` is refused, since dropping it would silently change a port. */
 export function fields<Entries extends v.ObjectEntries>(entries: Entries) {
   const normalize = (key: string): string => key.toLowerCase().replace(/[-_]/g, '');
@@ -39,9 +48,11 @@ export function fields<Entries extends v.ObjectEntries>(entries: Entries) {
       if (!dataset.typed) return;
       const input = dataset.value;
       for (const [key, value] of Object.entries(input)) {
-        const meant = Object.hasOwn(entries, key) ? undefined : spellings.get(normalize(key));
-        if (meant === undefined) continue;
-        addIssue({ message: `write "${meant}"`, path: [{ type: 'object', origin: 'key', input, key, value }] });
+        if (Object.hasOwn(entries, key)) continue;
+        const meant = spellings.get(normalize(key));
+        if (meant === undefined && !holdsAnnotation(key, value)) continue;
+        const message = meant ? `write "${meant}"` : 'indent each annotation below metadata.annotations';
+        addIssue({ message, path: [{ type: 'object', origin: 'key', input, key, value }] });
       }
     }),
     v.object(entries, 'add it'),

@@ -12,11 +12,11 @@ import {
   Lexer,
   Parser,
   type ScalarTag,
-  YAMLMap,
 } from 'yaml';
 import { messageOf } from '../../util/errors.ts';
 import { quote } from '../../util/text.ts';
 import { lineAt, Malformed } from './errors.ts';
+import { type Override, overridesIn, type Repeat, repeatIn } from './repeats.ts';
 
 /** The parser holds a document's whole syntax tree, which is far larger than its text. */
 export const MAX_YAML_DOCUMENT = 4 << 20;
@@ -33,13 +33,7 @@ export interface ParsedDocument {
   /** The line of the value at `path`, or of the nearest value around it. Slow, and meant for errors. */
   lineOf(path: Path): number;
   readonly repeat?: Repeat;
-}
-
-/** The top-level keys that come twice, the line of the first repeat, and the mapping above that line. */
-export interface Repeat {
-  readonly keys: ReadonlySet<string>;
-  readonly line: number;
-  readonly before: unknown;
+  readonly overrides?: readonly Override[];
 }
 
 export interface BrokenDocument {
@@ -93,14 +87,15 @@ function* parseDocuments(text: string, linesBefore: number): Generator<ParsedDoc
     const [error] = document.errors;
     if (error !== undefined) throw syntaxError(error.message, error.pos[0], text);
     checkAliases(document, text);
-    const lineOf = (path: Path): number => linesBefore + lineAt(text, offsetOf(document, path));
+    const inFile = (offset: number): number => linesBefore + lineAt(text, offset);
+    const lineOf = (path: Path): number => inFile(offsetOf(document, path));
     let value: unknown;
     try {
       value = document.toJS({ maxAliasCount: -1 });
     } catch (error) {
       throw new Malformed(`invalid YAML (${messageOf(error)})`, 'check the "<<" keys of this document');
     }
-    yield { value, lineOf, repeat: repeatIn(document, text, linesBefore) };
+    yield { value, lineOf, repeat: repeatIn(document, inFile), overrides: overridesIn(document, text, inFile) };
   }
 }
 
@@ -200,18 +195,4 @@ function checkAliases(document: Document.Parsed, text: string): void {
     return size;
   };
   sizeOf(document.contents);
-}
-
-function repeatIn(document: Document.Parsed, text: string, linesBefore: number): Repeat | undefined {
-  const pairs = isMap(document.contents) ? document.contents.items : [];
-  const [seen, keys] = [new Set<string>(), new Set<string>()];
-  let first: number | undefined;
-  for (const [index, { key }] of pairs.entries()) {
-    if (!isScalar(key) || typeof key.value !== 'string') continue;
-    if (seen.has(key.value)) first ??= index;
-    (seen.has(key.value) ? keys : seen).add(key.value);
-  }
-  if (first === undefined) return undefined;
-  const before = Object.assign(new YAMLMap(), { items: pairs.slice(0, first) }).toJS(document, { maxAliasCount: -1 });
-  return { keys, before, line: linesBefore + lineAt(text, pairs[first]?.key.range[0] ?? 0) };
 }
