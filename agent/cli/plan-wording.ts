@@ -15,7 +15,8 @@ export function nameOfPool(pool: string | null | undefined): string {
 export const ROW_HEADINGS = ['PORT', 'NAME', 'CLAIM', 'OWNER'];
 
 export function rowCells({ protocol, first, last, for: target, name, hostIP, kind, owner }: Row): string[] {
-  const numbers = first === null || last === null ? `auto:${target}` : formatSpan({ first, last });
+  const auto = target === undefined ? 'auto' : `auto:${target}`;
+  const numbers = first === null || last === null ? auto : formatSpan({ first, last });
   return [`${numbers}/${protocol}${hostIP ? ` on ${hostIP}` : ''}`, name ?? '-', CLAIM_NAMES[kind].short, owner];
 }
 

@@ -5,6 +5,7 @@ import { UNDATED } from '../cluster/manifests/schemas.ts';
 import { annotated, nameOf, slimNode, slimPod, slimPolicy, slimService, slimSlice } from '../cluster/slim.ts';
 import type { Diagnostic } from '../model/diagnostics.ts';
 import {
+  ANNOTATIONS,
   describeOwner,
   type EndpointSlice,
   keyOf,
@@ -22,6 +23,8 @@ export interface Listed {
   readonly ref: ObjectRef;
   /** The keys of ours that it has, and those that look like one. */
   readonly annotations: readonly string[];
+  /** The keys of ours that it has among its labels instead. */
+  readonly asLabels: readonly string[];
 }
 
 export interface ListedService extends Listed {
@@ -37,6 +40,7 @@ export interface ListedService extends Listed {
 interface Assigned extends Pick<V1ServiceSpec, 'ports' | 'healthCheckNodePort' | 'ipFamilies'> {
   readonly created: Date | undefined;
   readonly status: V1Service['status'];
+  readonly annotations: Readonly<Record<string, string>>;
 }
 
 export interface ListedPod extends Listed {
@@ -92,9 +96,11 @@ export class Inventory {
   }
 
   addWorkload({ kind, metadata, spec }: Workload): void {
+    // A saved cluster has these beside the Deployment that made them.
+    if (kind === 'ReplicaSet' && metadata.labels?.['pod-template-hash']) return;
     const workload = listed(kind, metadata);
     const key = describeOwner(workload.ref);
-    const template = { ...metadata, annotations: spec?.template?.metadata?.annotations };
+    const template = { ...metadata, annotations: undefined, labels: undefined, ...spec?.template?.metadata };
     this.workloads.set(key, workload);
     this.#addPod(key, { metadata: template, spec: spec?.template?.spec }, listed(kind, template));
   }
@@ -137,6 +143,7 @@ export class Inventory {
         ipFamilies,
         created: object.metadata?.creationTimestamp,
         status: object.status,
+        annotations: addedByHand(object.metadata),
       },
       gateway: keyOf({
         namespace: labels['gateway.envoyproxy.io/owning-gateway-namespace'] ?? namespace,
@@ -151,11 +158,19 @@ export class Inventory {
   #addPod(key: string, object: V1Pod, shown: Listed): void {
     const pod = slimPod(object);
     const hasHostPorts = pod?.ports.some(({ hostPort }) => hostPort || pod.hostNetwork);
-    if (pod !== undefined && (shown.annotations.length > 0 || hasHostPorts)) {
+    if (pod !== undefined && (shown.annotations.length + shown.asLabels.length > 0 || hasHostPorts)) {
       this.pods.set(key, { ...shown, pod, pattern: patternOf(object), node: object.spec?.nodeName || undefined });
       this.#podRefs.set(pod, shown.ref);
     } else this.pods.delete(key);
   }
+}
+
+/** `kubectl apply` removes only the annotations that it once applied, and so keeps those of `kubectl annotate`. */
+function addedByHand(metadata: V1ObjectMeta | undefined): Record<string, string> {
+  const applied = metadata?.annotations?.['kubectl.kubernetes.io/last-applied-configuration'];
+  if (applied === undefined) return {};
+  const ours = Object.entries(annotated(metadata).annotations);
+  return Object.fromEntries(ours.filter(([key]) => !applied.includes(`"${key}":`)));
 }
 
 function asApplied({ metadata, spec, status }: V1Service, earlier: Assigned): V1Service {
@@ -167,7 +182,11 @@ function asApplied({ metadata, spec, status }: V1Service, earlier: Assigned): V1
   const checked = balanced && spec.externalTrafficPolicy === 'Local';
   const dated = annotated(metadata).created !== UNDATED;
   return {
-    metadata: { ...metadata, creationTimestamp: dated ? metadata?.creationTimestamp : earlier.created },
+    metadata: {
+      ...metadata,
+      annotations: { ...earlier.annotations, ...metadata?.annotations },
+      creationTimestamp: dated ? metadata?.creationTimestamp : earlier.created,
+    },
     spec: {
       ...spec,
       ports: spec?.ports?.map((port) => ({ ...port, nodePort: port.nodePort || nodePortOf(port.name) })),
@@ -197,5 +216,6 @@ export function listed(kind: string, metadata: V1ObjectMeta | undefined): Listed
   return {
     ref: { kind, ...nameOf(metadata), uid: '' },
     annotations: [...Object.keys(annotations), ...strayAnnotations],
+    asLabels: Object.values(ANNOTATIONS).filter((key) => metadata?.labels?.[key] !== undefined),
   };
 }

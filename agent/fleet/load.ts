@@ -38,9 +38,20 @@ export async function addFiles(
     metadata: { ...object.metadata, namespace: object.metadata?.namespace || namespace },
   });
   const addWorkload = (workload: Workload): void => inventory.addWorkload(placed(workload));
-  const hasPorts = (workload: unknown): boolean => podBearsOnPorts(at(workload, 'spec', 'template'));
+  const hasPorts = (workload: unknown): boolean => podBearsOnPorts(at(workload, 'spec'));
+  const policies = new Set<string>();
+  // A copy that was not renamed takes the place of its original, whose nodes then have no policy.
+  const checkName = (name: string): void => {
+    const object = { kind: 'PortPolicy', namespace: '', name, uid: '' };
+    const cause = 'two policies have this name, so the later replaces the earlier';
+    if (policies.has(name)) inventory.diagnostics.push(warning('repeated_policy', object, cause, 'rename one'));
+    policies.add(name);
+  };
   const handlers = [
-    ...handleKinds((name, object) => inventory.add(name, placed(object))),
+    ...handleKinds((name, object) => {
+      if (name === 'policies') checkName(nameOf(object.metadata).name);
+      inventory.add(name, placed(object));
+    }),
     handle('gateway.networking.k8s.io/Gateway', GatewaySchema, (gateway) => inventory.addGateway(placed(gateway))),
     handle('apps.openyurt.io/NodePool', NodePoolSchema, (pool) => inventory.addNodePool(pool)),
     handle(
@@ -54,6 +65,7 @@ export async function addFiles(
   const warn = (diagnostic: Diagnostic): unknown => inventory.diagnostics.push(diagnostic);
   try {
     for (const path of paths) {
+      policies.clear();
       let filled = false;
       for await (const [file, bytes] of contentsOf(path)) filled = readManifest(file, bytes, handlers, warn) || filled;
       // When `helm template` fails in a pipe, an empty plan must not pass CI.

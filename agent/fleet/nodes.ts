@@ -41,10 +41,11 @@ export function relabel(inventory: Inventory, { node: name, pool }: Relabel, poo
 
 /** Every name and pattern of a list, without the "-" of those that exclude. */
 export function patternsIn({ included, excluded }: Patterns): string[] {
-  return [included, excluded].flatMap(({ names, wildcards }) => [
-    ...names,
-    ...wildcards.map((parts) => parts.join('*')),
-  ]);
+  return [included, excluded].flatMap(patternsOf);
+}
+
+export function patternsOf({ names, wildcards }: Patterns['included']): string[] {
+  return [...names, ...wildcards.map((parts) => parts.join('*'))];
 }
 
 /** One nameless node for each pool that has none: an empty NodePool or, if no pool is known, any that a rule names. */

@@ -7,8 +7,10 @@ import { groupBy } from '../util/collections.ts';
 import { some } from '../util/text.ts';
 import { PoolBackends } from './backends.ts';
 import { checkNames } from './checks/names.ts';
-import { checkModes, checkPods, checkServices } from './checks/objects.ts';
+import { checkModes, checkNodeLabels } from './checks/nodes.ts';
+import { checkPods, checkServices } from './checks/objects.ts';
 import { checkPolicies, UsedEntries } from './checks/policies.ts';
+import { checkSources } from './checks/sources.ts';
 import { note } from './diagnostics.ts';
 import type { Inventory } from './inventory.ts';
 import { compareRows, type Row } from './rows.ts';
@@ -46,7 +48,10 @@ export function makePlan(scenario: Scenario): Plan {
     ...checkServices(inventory),
     ...checkPods(inventory),
     ...checkModes(scenario),
+    ...checkNodeLabels(scenario),
     ...checkNames(scenario),
+    ...checkSources(scenario),
+    ...scenario.shared.diagnostics(),
     ...checkPolicies(scenario, used),
   ];
   const rows = new Set<Row>();
@@ -78,11 +83,12 @@ function planPool(
   const backends = new PoolBackends();
   for (const alike of scenario.alikeNodes(nodes)) {
     const desired = forecast.desiredOn(alike[0]);
-    used.add(desired.outcome);
+    const outcome = scenario.shared.outcomeOf(desired);
+    used.add(outcome);
     if (!scenario.showsPool(name ?? undefined)) continue;
-    for (const [row, verdict] of scenario.verdictsIn(desired.outcome))
+    for (const [row, verdict] of scenario.verdictsIn(outcome))
       tallies.set(row, addToTally(tallies.get(row) ?? [], verdict, alike.length));
-    for (const diagnostic of diagnose(desired.outcome, inventory)) diagnostics.add(diagnostic);
+    for (const diagnostic of diagnose(outcome, inventory)) diagnostics.add(diagnostic);
     if (alike[0].name !== '' && forecast.knowsBackends) backends.add(alike, desired, forecast);
   }
   for (const [service, found] of backends.found) {

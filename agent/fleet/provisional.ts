@@ -5,21 +5,29 @@ import { claimsOfService } from '../policy/claims.ts';
 import { KUBERNETES_NODE_PORTS } from '../policy/warnings.ts';
 import { nodePortsOf } from './gateways.ts';
 
+/** The Service port that each provisional number stands for. A health-check port stands for none. */
+export type Provisional = ReadonlyMap<number, number | undefined>;
+
 export interface Numbered {
   readonly services: readonly Service[];
-  /** The Service port that each provisional number stands for. */
-  readonly provisional: ReadonlyMap<number, number>;
+  readonly provisional: Provisional;
 }
 
-export function withProvisionalPorts(services: readonly Service[], reserved: readonly Span[]): Numbered {
+export function withProvisionalPorts(
+  services: readonly Service[],
+  reserved: readonly Span[],
+  isBalancer: (service: Service) => boolean,
+): Numbered {
   const free = freeNumbers(services, reserved);
-  const provisional = new Map<number, number>();
-  const numberFor = (port: number): number | undefined => {
+  const provisional = new Map<number, number | undefined>();
+  const numberFor = (port?: number): number | undefined => {
     const { value } = free.next();
     if (value !== undefined) provisional.set(value, port);
     return value;
   };
-  const numbered = services.map((service) => {
+  const numbered = services.map((written) => {
+    const getsCheck = written.localTraffic && !written.healthCheckNodePort && isBalancer(written);
+    const service = getsCheck ? { ...written, healthCheckNodePort: numberFor() } : written;
     if (service.noNodePorts || service.ports.every(({ nodePort }) => nodePort)) return service;
     const ports = service.ports.map((port) => ({ ...port, nodePort: port.nodePort ?? numberFor(port.port) }));
     return { ...service, ports };

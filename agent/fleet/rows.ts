@@ -5,6 +5,7 @@ import { claimsOfService } from '../policy/claims.ts';
 import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
 import type { Inventory } from './inventory.ts';
+import type { Provisional } from './provisional.ts';
 import type { Verdict } from './verdicts.ts';
 
 /** A claim as `plan -o json` names it. */
@@ -13,16 +14,13 @@ export interface Row {
   /** Null when the API server or the agent will choose the number. */
   readonly first: number | null;
   readonly last: number | null;
-  /** Only then: the Service or container port that it is chosen for. */
+  /** Only then: the Service or container port that it is chosen for. A health-check port has none. */
   readonly for?: number;
   readonly name?: string;
   readonly hostIP?: string;
   readonly kind: Claim['kind'];
   readonly owner: string;
 }
-
-/** The Service port that each provisional NodePort stands for. */
-type Provisional = ReadonlyMap<number, number>;
 
 const EVERYONE: readonly Grant[] = [{}];
 
@@ -60,13 +58,17 @@ export class Rows {
   rowOf(claim: Claim, provisional: Provisional): Row {
     const { kind, name, hostIP } = claim;
     const { protocol, first, last } = wholeClaim(claim);
-    const chosenFor =
-      kind === 'published' ? claim.containerPort : kind === 'nodePort' ? provisional.get(first) : undefined;
+    const isAuto = kind === 'published' || (['nodePort', 'healthCheck'].includes(kind) && provisional.has(first));
+    const chosenFor = kind === 'published' ? claim.containerPort : provisional.get(first);
     const owner = this.#inventory.labelOf(claim.owner);
-    return cached(this.#rows, `${owner} ${kind} ${protocol} ${hostIP} ${chosenFor ?? `${first}-${last}`}`, () => {
-      const numbers = chosenFor === undefined ? { first, last } : { first: null, last: null, for: chosenFor };
-      return { protocol, ...numbers, name, hostIP, kind, owner };
-    });
+    return cached(
+      this.#rows,
+      `${owner} ${kind} ${protocol} ${hostIP} ${isAuto ? chosenFor : `${first}-${last}`}`,
+      () => {
+        const numbers = isAuto ? { first: null, last: null, for: chosenFor } : { first, last };
+        return { protocol, ...numbers, name, hostIP, kind, owner };
+      },
+    );
   }
 
   /** There may be millions of these, so the key of each list is made once. */

@@ -1,7 +1,7 @@
 // The cluster as it will be once the input is applied: with Gateways' Services, provisional NodePorts and moved nodes.
 import type { Claim, Outcome } from '../model/decisions.ts';
 import type { Diagnostic } from '../model/diagnostics.ts';
-import type { Node } from '../model/objects.ts';
+import { keyOf, type Node, type Service } from '../model/objects.ts';
 import { matchesPatterns, type Patterns, parsePatterns } from '../model/patterns.ts';
 import type { PolicySettings } from '../model/settings.ts';
 import { type Group, groupBy } from '../util/collections.ts';
@@ -12,8 +12,9 @@ import { Forecast } from './forecast.ts';
 import { gatewayServices } from './gateways.ts';
 import type { Inventory } from './inventory.ts';
 import { imaginedNodes, knownPools, OTHER_POOLS, type Relabel, relabel } from './nodes.ts';
-import { withProvisionalPorts } from './provisional.ts';
+import { type Provisional, withProvisionalPorts } from './provisional.ts';
 import { type Row, Rows } from './rows.ts';
+import { SharedAddresses } from './shared-addresses.ts';
 import type { Verdict } from './verdicts.ts';
 
 export interface ScenarioOptions extends PolicySettings {
@@ -28,12 +29,13 @@ export class Scenario {
   readonly options: ScenarioOptions;
   readonly forecast: Forecast;
   readonly rows: Rows;
+  readonly shared: SharedAddresses;
   /** With one nameless node for each pool that has none. Sorted by pool. */
   readonly nodes: readonly Node[];
   /** Of the Gateways. */
   readonly diagnostics: readonly Diagnostic[];
   readonly #shownPools: Patterns | undefined;
-  readonly #provisional: ReadonlyMap<number, number>;
+  readonly #provisional: Provisional;
 
   /** Scenarios that are to be compared share their `rows`. */
   constructor(inventory: Inventory, options: ScenarioOptions, rows = new Rows(inventory)) {
@@ -41,11 +43,14 @@ export class Scenario {
     const moved = new Map(relabels.map((move) => [move.node, relabel(inventory, move, poolLabel)]));
     const real = [...inventory.nodes.values()].map((node) => moved.get(node.name) ?? node);
     const { services: toCome, diagnostics } = gatewayServices(inventory);
-    const { services, provisional } = withProvisionalPorts([...inventory.serviceRecords(), ...toCome], protectedPorts);
+    const isBalancer = (service: Service): boolean => inventory.services.get(keyOf(service))?.type === 'LoadBalancer';
+    const written = [...inventory.serviceRecords(), ...toCome];
+    const { services, provisional } = withProvisionalPorts(written, protectedPorts, isBalancer);
     this.inventory = inventory;
     this.options = options;
     this.forecast = new Forecast(inventory, options, { nodes: real, services });
     this.rows = rows;
+    this.shared = new SharedAddresses(this.forecast);
     this.nodes = [...real, ...imaginedNodes(inventory, real, poolLabel)].sort(
       (a, b) => comparePools(this.forecast.poolOf(a), this.forecast.poolOf(b)) || compareText(a.name, b.name),
     );
@@ -84,8 +89,12 @@ export class Scenario {
     return this.rows.verdictsIn(outcome, this.#provisional, wanted);
   }
 
+  outcomeOn(node: Node): Outcome {
+    return this.shared.outcomeOf(this.forecast.desiredOn(node));
+  }
+
   verdictsOn(node: Node): Map<Row, Verdict> {
-    return this.verdictsIn(this.forecast.desiredOn(node).outcome);
+    return this.verdictsIn(this.outcomeOn(node));
   }
 }
 

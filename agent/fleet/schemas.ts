@@ -28,15 +28,28 @@ export const GivenLabelsSchema = v.fallback(
 
 export const EndpointsSchema = fields({ metadata: Metadata });
 
-export const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'batch/Job'];
+export const WORKLOADS = [
+  'apps/Deployment',
+  'apps/StatefulSet',
+  'apps/DaemonSet',
+  'apps/ReplicaSet',
+  'ReplicationController',
+  'batch/Job',
+  'batch/CronJob',
+];
 
-export const WorkloadSchema = fields({
-  kind: v.nullish(Text, 'Deployment'),
-  metadata: Metadata,
-  spec: maybe(
-    fields({
-      template: maybe(fields({ metadata: maybe(fields({ annotations: maybe(Strings) })), spec: maybe(PodSpec) })),
-    }),
-  ),
-});
+const Template = maybe(
+  fields({ metadata: maybe(fields({ annotations: maybe(Strings), labels: maybe(Strings) })), spec: maybe(PodSpec) }),
+);
+
+export const WorkloadSchema = v.pipe(
+  fields({
+    kind: v.nullish(Text, 'Deployment'),
+    metadata: Metadata,
+    spec: maybe(
+      fields({ template: Template, jobTemplate: maybe(fields({ spec: maybe(fields({ template: Template })) })) }),
+    ),
+  }),
+  v.transform(({ kind, metadata, spec }) => ({ kind, metadata, spec: spec?.jobTemplate?.spec ?? spec })),
+);
 export type Workload = v.InferOutput<typeof WorkloadSchema>;

@@ -6,6 +6,7 @@ import { nodeNamed } from '../../fleet/nodes.ts';
 import { makePlan } from '../../fleet/plan.ts';
 import { compareRows, decisionsIn, type Row } from '../../fleet/rows.ts';
 import { Scenario, type ScenarioOptions } from '../../fleet/scenario.ts';
+import { hasTooManyToList } from '../../fleet/shared-addresses.ts';
 import { hasDetails, type Verdict } from '../../fleet/verdicts.ts';
 import type { Claim } from '../../model/decisions.ts';
 import { keyOf, type Named, type Node, type Service } from '../../model/objects.ts';
@@ -25,6 +26,9 @@ export interface ServiceOptions extends InputOptions, ScenarioOptions {
   readonly node?: string;
 }
 
+/** These bear on every Service. */
+const CAVEATS = ['unread', 'not_enforcing', 'invalid_policy'];
+
 /** Nodes on which the Service's ports fare alike, for the same kind of reason. */
 interface Place {
   readonly nodes: Node[];
@@ -40,12 +44,14 @@ export async function explainService(name: string, options: ServiceOptions): Pro
   const service = scenario.forecast.services.find((one) => keyOf(one) === key);
   if (service === undefined && !inventory.services.has(key)) throw notFound({ namespace, name }, inventory);
 
-  const all = options.node === undefined ? scenario.nodes : [nodeNamed(inventory, options.node)];
-  const nodes = all.filter((node) => scenario.showsPool(scenario.forecast.poolOf(node)));
+  const nodes =
+    options.node === undefined
+      ? scenario.nodes.filter((node) => scenario.showsPool(scenario.forecast.poolOf(node)))
+      : [nodeNamed(inventory, options.node)];
   const places = service ? placesOf(service, nodes, scenario) : [];
   const findings = mergeDiagnostics(
-    makePlan(scenario).diagnostics.filter(({ object, code }) =>
-      object ? keyOf(object) === key : code === 'unread' || code === 'not_enforcing',
+    makePlan(scenario).diagnostics.filter(
+      ({ object, code }) => CAVEATS.includes(code) || (object && keyOf(object) === key),
     ),
   );
   if (options.output === 'json') {
@@ -59,7 +65,7 @@ export async function explainService(name: string, options: ServiceOptions): Pro
   const caveat = `This is a prediction. To hear it from the nodes, run "poolport wait service/${name} -n ${namespace}".`;
   print(
     paragraphs(
-      [headline(key, places, inventory)],
+      [headline(key, places, scenario, options.node)],
       ...places.map((place) => placeLines(place, scenario)),
       findings.flatMap(diagnosticLines),
       places.length > 0 ? [line(caveat)] : [],
@@ -73,7 +79,7 @@ function placesOf(service: Service, nodes: readonly Node[], scenario: Scenario):
     owner === service || (owner.kind === 'Pod' && owner.serviceLbFor === keyOf(service));
   const places = new Map<string, Place>();
   for (const alike of scenario.alikeNodes(nodes)) {
-    const { outcome } = scenario.forecast.desiredOn(alike[0]);
+    const outcome = scenario.outcomeOn(alike[0]);
     const refusals = outcome.refusals.filter(({ claim }) => isOurs(claim));
     const reasons = new Map([
       ...decisionsIn(outcome)
@@ -95,17 +101,20 @@ function answers({ ports }: Place): boolean {
   return ports.some(({ allowed }) => allowed.length > 0);
 }
 
-function headline(key: string, places: readonly Place[], inventory: Inventory): string {
+function headline(key: string, places: readonly Place[], { inventory, options }: Scenario, node?: string): string {
   const nodesIn = (list: readonly Place[]): number =>
     list.flatMap(({ nodes }) => nodes).filter(({ name }) => name).length;
   const open = places.filter(answers);
   if (places.length === 0) {
-    const type = inventory.services.get(key)?.type;
+    const { type, service } = inventory.services.get(key) ?? {};
+    if (service && hasTooManyToList(service)) return line(`Service ${key} has too many external ports to list.`);
     return line(`Service ${key} has no port on any node: its type is ${type}, and it has no NodePort or external IP.`);
   }
-  if (open.length === 0) return line(`Service ${key} is closed everywhere.`);
+  if (node !== undefined) return line(`Service ${key} is ${open.length > 0 ? 'open' : 'closed'} on ${node}.`);
+  const scope = options.pool ? ` in ${options.pool.join(', ')}` : '';
+  if (open.length === 0) return line(`Service ${key} is closed everywhere${scope}.`);
   const where = nodesIn(places) > 0 ? `on ${nodesIn(open)} of ${count(nodesIn(places), 'node')}` : 'in some pools';
-  return line(`Service ${key} is open ${where}.`);
+  return line(`Service ${key} is open ${where}${scope}.`);
 }
 
 function placeLines({ nodes, ports }: Place, { forecast, nodes: everyNode }: Scenario): string[] {

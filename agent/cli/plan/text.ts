@@ -59,11 +59,14 @@ export function diffAsText(changes: readonly FleetChange[], diagnostics: readonl
   const nodes = new Set(changes.flatMap(({ nodes }) => nodes)).size;
   const summary =
     claims > 0 ? `${count(claims, 'claim')} would change on ${count(nodes, 'node')}` : 'No port would open or close';
+  const rest = diagnostics.some(({ code }) => code === 'unplaced' || code === 'unlisted')
+    ? ', apart from those noted'
+    : '';
   return paragraphs(
     rows.length > 0 ? table(['CHANGE', ...ROW_HEADINGS, 'BEFORE', 'AFTER', 'POOLS'], rows) : [],
     footnotes.lines(),
     diagnostics.flatMap(diagnosticLines),
-    [`${summary}: ${countProblems(diagnostics) || 'no new problems'}.`],
+    [`${summary}${rest}: ${countProblems(diagnostics) || 'no new problems'}.`],
   );
 }
 

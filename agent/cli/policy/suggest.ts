@@ -1,6 +1,6 @@
 import { Document, isScalar, visit } from 'yaml';
 import { compareScenarios } from '../../fleet/changes.ts';
-import { checkModes } from '../../fleet/checks/objects.ts';
+import { checkModes } from '../../fleet/checks/nodes.ts';
 import { mergeDiagnostics } from '../../fleet/diagnostics.ts';
 import { type InputOptions, load } from '../../fleet/load.ts';
 import { Scenario, type ScenarioOptions } from '../../fleet/scenario.ts';
@@ -51,5 +51,5 @@ function asYaml(policy: SuggestedPolicy): string {
       list.flow = list.items.every(isScalar);
     },
   });
-  return document.toString({ lineWidth: 120, flowCollectionPadding: false });
+  return document.toString({ lineWidth: 120, flowCollectionPadding: false }).split('\n').map(printable).join('\n');
 }

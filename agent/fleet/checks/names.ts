@@ -86,12 +86,16 @@ class KnownNames {
       if (values === undefined) {
         const fix = didYouMean(key, this.#labels.keys(), 'see "kubectl get nodes --show-labels"');
         yield warning('unknown_label', object, `${subject}: no node has the label ${quote(key)}`, fix);
-      } else if (requirement.operator === 'notin') {
-        // Excluding a value that no node has yet is normal, so only a near miss counts.
-        const slip = requirement.values.find((value) => !values.has(value) && closest(value, values));
+      } else if (requirement.operator === 'notin' || requirement.operator === 'in') {
+        const others = [...values].filter((value) => !requirement.values.includes(value)).sort();
+        const absent = requirement.values.filter((value) => !values.has(value)).slice(0, MAX_PER_LIST);
+        // A list may name values that no node has yet, so where a slip closes ports only a near miss counts.
+        const excludes = requirement.operator === 'notin';
+        const slip = absent.find((value) => excludes || closest(value, others));
         if (slip === undefined) continue;
-        const cause = `${subject}: no node has ${quote(`${key}=${slip}`)}, so it excludes none`;
-        yield warning('unknown_label', object, cause, didYouMean(slip, values, ''));
+        const cause = `${subject}: no node has ${quote(`${key}=${slip}`)}, so it ${excludes ? 'excludes' : 'selects'} none`;
+        const fix = didYouMean(slip, others, `its values are ${some([...values].sort(), 5)}`);
+        yield warning('unknown_label', object, cause, fix);
       }
     }
   }

@@ -1,32 +1,17 @@
 // Problems of single objects that no agent reports, since it never reads them or cannot see the whole cluster.
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import { ANNOTATIONS, describeOwner, keyOf, type ObjectRef, type Service } from '../../model/objects.ts';
-import { MODE_LABEL } from '../../model/settings.ts';
 import { CLUSTER_IP_KEYS, claimsOfService, podClaims, unknownAnnotation } from '../../policy/claims.ts';
-import { groupBy } from '../../util/collections.ts';
 import { some } from '../../util/text.ts';
 import { hasTiers } from '../backends.ts';
 import { error, note, warning } from '../diagnostics.ts';
 import { nodePortsOf } from '../gateways.ts';
 import type { Inventory, Listed } from '../inventory.ts';
-import type { Scenario } from '../scenario.ts';
+import { hasTooManyToList } from '../shared-addresses.ts';
 
 const KEYS: readonly string[] = Object.values(ANNOTATIONS);
 const POD_KEYS: readonly string[] = [ANNOTATIONS.publish, ANNOTATIONS.published];
 const SERVICE_KEYS = KEYS.filter((key) => !POD_KEYS.includes(key));
-
-export function* checkModes({ nodes, forecast }: Scenario): Generator<Diagnostic> {
-  const shown = nodes.filter((node) => ['observe', 'off'].includes(node.labels[MODE_LABEL] ?? ''));
-  for (const alike of groupBy(shown, (node) => `${node.labels[MODE_LABEL]} ${forecast.poolOf(node)}`).values()) {
-    const cause = `${MODE_LABEL}=${alike[0].labels[MODE_LABEL]} is set, so closed ports still answer there, and nothing is forwarded`;
-    const subject = some(alike.map(({ name }) => name));
-    yield {
-      ...warning('not_enforcing', undefined, cause, 'remove the label to enforce'),
-      subject,
-      pool: forecast.poolOf(alike[0]) ?? null,
-    };
-  }
-}
 
 export function* checkServices({ services, slices, endpoints }: Inventory): Generator<Diagnostic> {
   const holders = new Map<number, ObjectRef>();
@@ -43,6 +28,11 @@ export function* checkServices({ services, slices, endpoints }: Inventory): Gene
     }
     if (service === undefined) continue;
     yield* checkTraffic(service);
+    yield* checkAddresses(service);
+    if (service.annotations[ANNOTATIONS.nodeSelector]?.trim() === '' && service.type !== 'ClusterIP') {
+      const cause = `${ANNOTATIONS.nodeSelector} is empty, so it selects every node`;
+      yield warning('annotation', ref, cause, 'write a selector, or remove it');
+    }
     if (service.type !== 'ClusterIP' && endpoints.has(keyOf(ref)) && !sliced.has(keyOf(ref))) {
       const cause =
         'its backends are in a v1 Endpoints object, which an agent with --manifests ignores, so clients are refused';
@@ -58,6 +48,14 @@ export function* checkServices({ services, slices, endpoints }: Inventory): Gene
       }
     }
   }
+}
+
+/** Ports that will answer and can have no row. */
+function* checkAddresses(service: Service): Generator<Diagnostic> {
+  if (hasTooManyToList(service)) yield note('unlisted', service, 'its external IPs have too many ports for the table');
+  const hasRows = service.externalAddresses.length > 0 || service.ports.some(({ nodePort }) => nodePort);
+  if (service.noNodePorts && !hasRows)
+    yield note('unlisted', service, 'it has no NodePorts and no load-balancer IP yet, so the table leaves it out');
 }
 
 function* checkTraffic(service: Service): Generator<Diagnostic> {
@@ -105,7 +103,13 @@ export function* checkPods({ pods, workloads, nodes }: Inventory): Generator<Dia
   }
 }
 
-function* checkKeys({ ref, annotations }: Listed, misplaced: readonly string[], home: string): Generator<Diagnostic> {
+function* checkKeys(
+  { ref, annotations, asLabels }: Listed,
+  misplaced: readonly string[],
+  home: string,
+): Generator<Diagnostic> {
+  for (const key of asLabels)
+    yield warning('misplaced_annotation', ref, `${key} does nothing as a label`, 'make it an annotation');
   for (const key of annotations) {
     if (misplaced.includes(key))
       yield warning('misplaced_annotation', ref, `${key} does nothing here`, `move it to ${home}`);

@@ -1,11 +1,14 @@
 // Policies and entries that have no effect, and nodes that no policy covers.
 import type { Grant, Outcome } from '../../model/decisions.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
-import { matchesPatterns } from '../../model/patterns.ts';
+import type { PortPolicy } from '../../model/objects.ts';
+import { matchesPatterns, parsePatterns } from '../../model/patterns.ts';
 import { type Entry, parsePolicy } from '../../policy/port-policy/parse.ts';
-import { count, some } from '../../util/text.ts';
+import { closest } from '../../util/spelling.ts';
+import { count, quote, some } from '../../util/text.ts';
 import { note, warning } from '../diagnostics.ts';
 import type { Inventory } from '../inventory.ts';
+import { patternsOf } from '../nodes.ts';
 import type { Scenario } from '../scenario.ts';
 
 /** The entries that allow some claim on some node. */
@@ -32,6 +35,7 @@ export function* checkPolicies({ inventory, forecast, nodes }: Scenario, used: U
   const selections = nodes.map((node) => ({ node, policies: forecast.policiesOn(node) }));
   const selecting = new Set(selections.flatMap(({ policies }) => policies));
   const hasOwners = forecast.services.length + inventory.pods.size > 0;
+  const known = ownerNames(inventory);
   for (const policy of forecast.policies) {
     const { entries, problems } = parsePolicy(policy);
     yield* problems;
@@ -39,6 +43,7 @@ export function* checkPolicies({ inventory, forecast, nodes }: Scenario, used: U
       const fix = 'check spec.pools and spec.nodeSelector';
       if (inventory.nodes.size > 0) yield warning('idle_policy', policy, 'it selects no node', fix);
     } else if (hasOwners) {
+      for (const entry of entries) yield* checkExclusions(policy, entry, known);
       for (const entry of entries.filter((entry) => !used.has(entry) && !namesUnplacedPod(entry, inventory))) {
         const cause = `spec.allow[${entry.grant.entry}] matches nothing that Services and pods claim on the policy's nodes`;
         const passes = entry.ports?.numbers.length && !entry.namespaces && !entry.names;
@@ -54,6 +59,33 @@ export function* checkPolicies({ inventory, forecast, nodes }: Scenario, used: U
   const names = some(unselected.map(({ node }) => node.name));
   const cause = `no PortPolicy selects ${count(unselected.length, 'node')}, so annotations alone decide there: ${names}`;
   yield note('no_policy', undefined, cause);
+}
+
+type OwnerNames = Readonly<Record<'namespaces' | 'names', ReadonlySet<string>>>;
+
+function ownerNames({ services, pods }: Inventory): OwnerNames {
+  const owners = [...[...services.values()].map(({ ref }) => ref), ...[...pods.values()].map(({ pod }) => pod)];
+  return {
+    namespaces: new Set(owners.map(({ namespace }) => namespace)),
+    names: new Set(owners.map(({ name }) => name)),
+  };
+}
+
+/** A slip after a "-" leaves allowed what it should take out. It may also be meant for the future. */
+function* checkExclusions(policy: PortPolicy, entry: Entry, known: OwnerNames): Generator<Diagnostic> {
+  for (const field of ['namespaces', 'names'] as const) {
+    const excluded = entry[field]?.excluded;
+    for (const pattern of excluded ? patternsOf(excluded) : []) {
+      const one = parsePatterns([pattern]);
+      if (known[field].has(pattern) || [...known[field]].some((name) => matchesPatterns(one, name))) continue;
+      const cause = `spec.allow[${entry.grant.entry}].${field}: ${quote(`-${pattern}`)} excludes no Service or pod`;
+      const allowed = [...known[field]].filter((name) => entry[field] && matchesPatterns(entry[field], name));
+      const meant = closest(pattern.replaceAll('*', ''), allowed);
+      yield meant === undefined
+        ? note('idle_entry', policy, cause)
+        : warning('idle_entry', policy, cause, `did you mean "-${meant}"?`);
+    }
+  }
 }
 
 /** Such a pod is in no outcome, though it will claim its ports somewhere. */

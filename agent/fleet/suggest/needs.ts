@@ -7,6 +7,7 @@ import { nodeContext } from '../../policy/node-context.ts';
 import { serviceOnNode } from '../../policy/service-on-node.ts';
 import { KUBERNETES_NODE_PORTS } from '../../policy/warnings.ts';
 import type { Scenario } from '../scenario.ts';
+import { hasTooManyToList } from '../shared-addresses.ts';
 
 /** One port of one owner, for some clients. Only ports that pass the guard unclaimed have no owner. */
 export interface Need extends Pick<Grant, 'from' | 'interfaces'> {
@@ -34,7 +35,7 @@ export function* needsOn(node: Node, scenario: Scenario): Generator<Need> {
     // A health-check port follows the others, so it needs an entry only when it is alone.
     for (const decision of served.filter(({ kind }) => kind !== 'healthCheck' || served.length === 1))
       yield* needsOf(decision, owner, portOf(decision, scenario));
-    const tooManyToList = open && !oversized && external.length === 0 && service.externalAddresses.length > 0;
+    const tooManyToList = open && !oversized && hasTooManyToList(service);
     if (tooManyToList)
       for (const { protocol, port } of service.ports) yield { owner, port: formatPorts(onePort(protocol, port)) };
   }
