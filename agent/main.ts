@@ -7,6 +7,7 @@ import { demoCommand } from './cli/demo/command.ts';
 import { doctorCommand } from './cli/doctor/command.ts';
 import { explainCommand } from './cli/explain/command.ts';
 import { fleetCommand } from './cli/fleet/command.ts';
+import { asKubectlReads } from './cli/kubectl-habits.ts';
 import { planCommand } from './cli/plan/command.ts';
 import { requireLinux } from './cli/platform.ts';
 import { policyCommand } from './cli/policy/command.ts';
@@ -15,6 +16,7 @@ import { runCommand } from './cli/run/command.ts';
 import { statusCommand } from './cli/status/command.ts';
 import { waitCommand } from './cli/wait/command.ts';
 import { Fatal } from './util/errors.ts';
+import { printable } from './util/text.ts';
 import { VERSION } from './util/version.ts';
 
 const EXAMPLES = `
@@ -43,6 +45,8 @@ const program = new Command(startedAs === 'kubectl-poolport' ? 'kubectl poolport
   .version(VERSION)
   .addHelpText('after', EXAMPLES)
   .exitOverride()
+  // `-Aw` is two switches.
+  .combineFlagAndOptionalValue(false)
   .configureOutput({
     // One line: commander puts its "did you mean" on a second.
     outputError: (text, write) => {
@@ -50,7 +54,7 @@ const program = new Command(startedAs === 'kubectl-poolport' ? 'kubectl poolport
         .trim()
         .replace(/^error: /, '')
         .replaceAll('\n', ' ');
-      write(`poolport: ${line}${/[.)]$/.test(line) ? '' : '; see --help'}\n`);
+      write(`poolport: ${printable(line)}${/[.)]$/.test(line) ? '' : '; see --help'}\n`);
     },
   });
 
@@ -85,10 +89,10 @@ try {
   if (words[0] === '__complete') {
     const { complete } = await import('./cli/completion/complete.ts');
     process.stdout.write(complete(program, words.slice(1)));
-  } else await program.parseAsync();
+  } else await program.parseAsync(asKubectlReads(words), { from: 'user' });
 } catch (error) {
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? 0 : 2);
   if (!(error instanceof Fatal)) throw error;
-  console.error(`poolport: ${error.message}`);
+  console.error(`poolport: ${error.message.split('\n').map(printable).join('\n')}`);
   process.exit(error.exitCode);
 }

@@ -1,5 +1,6 @@
 // What the commands for people share. `run` loads this file too, so it imports nothing large.
-import { Command, InvalidArgumentError, type Option } from 'commander';
+import { existsSync } from 'node:fs';
+import { Command, InvalidArgumentError, Option } from 'commander';
 import { PATTERN } from '../model/patterns.ts';
 import { flag } from './flags.ts';
 
@@ -21,10 +22,19 @@ export function outputFlag(...formats: [preset: string, ...others: string[]]): O
   return flag('-o, --output <format>', 'how to print').choices(formats).default(formats[0]);
 }
 
-export function filenameFlag(): Option {
-  return flag('-f, --filename <path>', 'read this file or folder, not the cluster; "-" is stdin; repeatable').argParser(
-    (path: string, earlier: string[] = []) => [...earlier, path],
-  );
+export function filenameFlags(): Option[] {
+  const description = 'read this file or folder, not the cluster; "-" is stdin; repeatable';
+  return [flag('-f, --filename <path>', description).argParser(parsePaths), alwaysOn('-R, --recursive')];
+}
+
+function parsePaths(text: string, earlier: string[] = []): string[] {
+  if (/^https?:\/\//.test(text)) throw new InvalidArgumentError('Download it first: curl -L URL | poolport ... -f -.');
+  return [...earlier, ...(existsSync(text) ? [text] : text.split(','))];
+}
+
+/** A switch that kubectl users type, for what the command does anyway. */
+export function alwaysOn(syntax: string): Option {
+  return new Option(syntax).hideHelp();
 }
 
 /** Parses to a list of patterns. */

@@ -1,7 +1,7 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { parsePort, parseProtocol } from '../../model/ports.ts';
 import { apiFlags, flag, policyFlags, stateDirFlag } from '../flags.ts';
-import { defineCommand, filenameFlag, inGroup, namespaceFlag, outputFlag, poolFlag } from '../options.ts';
+import { defineCommand, filenameFlags, inGroup, namespaceFlag, outputFlag, poolFlag } from '../options.ts';
 import type { ExplainOptions } from './action.ts';
 import type { Question } from './explanation.ts';
 
@@ -18,7 +18,7 @@ export function explainCommand(): Command {
         namespaceFlag("the Service's namespace (default: the kubeconfig's)"),
         poolFlag(),
       ]),
-      ...inGroup('With --node or service/NAME:', [filenameFlag(), ...apiFlags(), ...policyFlags()]),
+      ...inGroup('With --node or service/NAME:', [...filenameFlags(), ...apiFlags(), ...policyFlags()]),
     ],
     examples: {
       "Ask a node's agent": 'kubectl -n poolport-system exec poolport-x7k2p -- poolport explain 30080/tcp',

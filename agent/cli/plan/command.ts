@@ -1,16 +1,17 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import type { Relabel } from '../../fleet/nodes.ts';
 import { apiFlags, flag, policyFlags, switchFlag } from '../flags.ts';
-import { defineCommand, filenameFlag, inGroup, namespaceFlag, outputFlag, poolFlag } from '../options.ts';
+import { alwaysOn, defineCommand, filenameFlags, inGroup, namespaceFlag, outputFlag, poolFlag } from '../options.ts';
 import type { PlanOptions } from './action.ts';
 
 export function planCommand(): Command {
   return defineCommand('plan', {
     description: 'show which port is open in which pool, with clashes and problems',
     options: [
-      filenameFlag(),
+      ...filenameFlags(),
       switchFlag('--diff', 'apply the files to a copy of the live cluster, and show only what opens or closes'),
       namespaceFlag('show only this namespace, and put there the objects in files that name none'),
+      alwaysOn('-A, --all-namespaces'),
       poolFlag(),
       outputFlag('table', 'json'),
       flag('--relabel <node=pool>', 'show what moving a node would open and close; repeatable').argParser(parseRelabel),

@@ -1,13 +1,13 @@
 import { Command } from 'commander';
 import { apiFlags, policyFlags } from '../flags.ts';
-import { defineCommand, filenameFlag, inGroup, outputFlag, poolFlag } from '../options.ts';
+import { defineCommand, filenameFlags, inGroup, outputFlag, poolFlag } from '../options.ts';
 import type { SuggestOptions } from './suggest.ts';
 
 export function policyCommand(): Command {
   const suggest = defineCommand('suggest', {
     description: 'print PortPolicies that allow exactly what is exposed today, as a starting point',
     options: [
-      filenameFlag(),
+      ...filenameFlags(),
       poolFlag(),
       outputFlag('yaml', 'json'),
       ...apiFlags(),
