@@ -1,6 +1,6 @@
-// Random edits, each round under a fault. Afterwards, packets must agree with the model.
+// Random edits, each round under a fault and some under a load too. Afterwards, packets must agree with the model.
 //
-//   FAULT_ROUNDS=1000 FAULT_SEED=7 npm test -- faults
+//   FAULT_ROUNDS=1000 FAULT_SEED=7 FAULT_SCALE=1 npm test -- faults
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { DELETE_TABLE } from '../../agent/dataplane/render/transaction.ts';
@@ -14,11 +14,16 @@ import {
   tcpAndUdp,
   useSandbox,
 } from '../support/index.ts';
+import { LOADS } from '../support/loads.ts';
 import { expectedAnswer } from '../support/model.ts';
 import { PROTOCOLS } from '../support/site.ts';
 
 const ROUNDS = Number(process.env.FAULT_ROUNDS ?? 20);
 const SEED = Number(process.env.FAULT_SEED ?? 1);
+/** Of the loads. At 1 they have the sizes of the benchmark. */
+const SCALE = Number(process.env.FAULT_SCALE ?? 0.1);
+/** No right answer is silence, so these limits only end a round that has failed. A long run may be starved. */
+const [POLL, PROBE_TIMEOUT_MS] = [{ interval: 75, timeout: 120_000 }, 20_000];
 const SELECTOR = 'poolport.dev/node-selector';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
@@ -35,6 +40,7 @@ const nodes = await Promise.all(
 // The pods have a node of their own, which no fault hits.
 const backendNode = await sandbox.addNode('backends');
 const pods = { red: await backendNode.addPod('red'), blue: await backendNode.addPod('blue') };
+const marker = await cluster.expose(service('marker', { ports: [{ nodePort: 32000 }] }), [pods.red]);
 const services = Array.from({ length: 6 }, (_, index) => ({
   port: 30000 + index,
   model: { type: 'deleted', backend: 'red' },
@@ -42,28 +48,28 @@ const services = Array.from({ length: 6 }, (_, index) => ({
 
 /** Each fault strikes, lets the round's edits happen, and ends. Under a `gap`, a closed port may answer for a moment. */
 const FAULTS = {
-  none: { weight: 4, run: (_, edits) => edits() },
-  sigterm: { weight: 4, run: (node, edits) => withoutAgent(node, 'SIGTERM', edits) },
-  sigkill: { weight: 4, run: (node, edits) => withoutAgent(node, 'SIGKILL', edits) },
+  none: { weight: 8, run: (_, edits) => edits() },
+  sigterm: { weight: 8, run: (node, edits) => withoutAgent(node, 'SIGTERM', edits) },
+  sigkill: { weight: 8, run: (node, edits) => withoutAgent(node, 'SIGKILL', edits) },
   'sigkill in mid-sync': {
-    weight: 4,
+    weight: 8,
     async run({ agent }, edits) {
       await edits(() => agent.stop('SIGKILL'));
       await agent.start();
     },
   },
   pause: {
-    weight: 4,
+    weight: 8,
     async run({ agent }, edits) {
       agent.pause();
       await edits();
       agent.resume();
     },
   },
-  'silent link': { weight: 4, run: (node, edits) => partitioned(node, 'drop', edits) },
-  'reset link': { weight: 4, run: (node, edits) => partitioned(node, 'reject', edits) },
+  'silent link': { weight: 8, run: (node, edits) => partitioned(node, 'drop', edits) },
+  'reset link': { weight: 8, run: (node, edits) => partitioned(node, 'reject', edits) },
   'lost table': {
-    weight: 4,
+    weight: 8,
     gap: true,
     async run({ host }, edits) {
       await host.nft(DELETE_TABLE);
@@ -71,7 +77,7 @@ const FAULTS = {
     },
   },
   'offline reboot': {
-    weight: 2,
+    weight: 4,
     gap: true,
     run: (node, edits) =>
       partitioned(node, 'reject', async () => {
@@ -129,16 +135,18 @@ function generateRounds() {
   });
   const round = fc.record({
     fault: fc.constantFrom(...Object.entries(FAULTS).flatMap(([name, { weight }]) => Array(weight).fill(name))),
+    load: rarely(fc.constantFrom(...Object.keys(LOADS))),
     victim: fc.nat(nodes.length - 1),
     serviceEdits: fc.array(fc.tuple(fc.nat(services.length - 1), serviceEdit), { minLength: 1, maxLength: 3 }),
     nodeEdits: fc.array(fc.tuple(fc.nat(nodes.length - 1), nodeEdit), { maxLength: 1 }),
   });
-  // Even a short run meets every fault.
+  // Even a short run meets every fault and every load.
   const rounds = fc.sample(round, { seed: SEED, numRuns: ROUNDS, unbiased: true });
   return rounds.map((round, index) => ({
     ...round,
     number: index + 1,
     fault: Object.keys(FAULTS)[index] ?? round.fault,
+    load: Object.keys(LOADS)[index] ?? round.load,
   }));
 }
 
@@ -187,26 +195,26 @@ async function disagreements(someNodes, someServices, timeoutMs) {
 async function untilCaughtUp(round) {
   const port = 8000 + (round % 1000);
   const annotations = { 'poolport.dev/ports': `${port}`, [SELECTOR]: `round=${round}` };
-  await cluster.expose(service('marker', { ports: [{ nodePort: 32000 }], annotations }), [pods.red]);
+  await cluster.annotate(marker, annotations);
   await Promise.all(nodes.map(({ host }) => cluster.label(host.object, { round: `${round}` })));
   for (const { host, agent, model } of nodes) {
     const mode = model.mode ?? 'enforce';
     const isInMode = async () => (await agent.metrics()).some(({ labels }) => labels.mode === mode);
-    if (mode === 'enforce')
-      await expect.poll(() => client.ask(host.ip, port, { timeoutMs: 200 }), { message: host.name }).toBe('red');
-    else await expect.poll(isInMode, { message: host.name }).toBe(true);
+    const hasMarker = async () => (await client.ask(host.ip, port, { timeoutMs: 500 })) === 'red';
+    await expect.poll(mode === 'enforce' ? hasMarker : isInMode, { ...POLL, message: host.name }).toBe(true);
   }
 }
 
-async function play({ number, fault, victim, serviceEdits, nodeEdits }) {
+async function play({ number, fault, load, victim, serviceEdits, nodeEdits }) {
   const { run, gap } = FAULTS[fault];
   const steadyServices = services.filter((_, index) => !serviceEdits.some(([edited]) => edited === index));
   const steadyNodes = nodes.filter(
     (_, index) => !nodeEdits.some(([edited]) => edited === index) && !(gap && index === victim),
   );
   const expectSteady = async () =>
-    expect(await disagreements(steadyNodes, steadyServices), 'ports that no edit touched').toEqual([]);
+    expect(await disagreements(steadyNodes, steadyServices, PROBE_TIMEOUT_MS), 'untouched ports').toEqual([]);
 
+  const endLoad = load && (await LOADS[load]({ sandbox, node: nodes[victim].host, pod: pods.red, scale: SCALE }));
   await run(nodes[victim], async (onTheirHeels) => {
     for (const [index, edit] of nodeEdits) await editNode(nodes[index], edit);
     for (const [index, edit] of serviceEdits) await editService(services[index], edit);
@@ -216,21 +224,28 @@ async function play({ number, fault, victim, serviceEdits, nodeEdits }) {
   await expectSteady();
 
   await untilCaughtUp(number);
-  await expect.poll(() => disagreements(nodes, services, 200)).toEqual([]);
+  await expect.poll(() => disagreements(nodes, services), POLL).toEqual([]);
+  await endLoad?.();
 }
 
-test(`${ROUNDS} rounds of edits and faults, seed ${SEED}`, { timeout: 120_000 + ROUNDS * 20_000 }, async () => {
-  await Promise.all(nodes.map(({ agent, mode }) => agent.start({ flags: mode ? [] : ['--serve', 'all'] })));
+test(`${ROUNDS} rounds of edits and faults, seed ${SEED}`, { timeout: 120_000 + ROUNDS * 60_000 }, async () => {
+  await Promise.all(
+    nodes.map(({ agent, mode }) =>
+      agent.start({ flags: ['--audit-interval', '5s', '--serve', mode ? 'requested' : 'all'] }),
+    ),
+  );
   await untilCaughtUp(0);
   await Promise.all(
     nodes.map(({ agent }) => expect.poll(() => agent.metric('poolport_snapshot_writes_total')).toBeGreaterThan(0)),
   );
 
   for (const round of generateRounds()) {
+    const started = performance.now();
     await play(round).catch((error) => {
       console.error(`Failed with FAULT_SEED=${SEED} in ${JSON.stringify(round)}`);
       throw error;
     });
-    if (round.number % 50 === 0) console.log(`round ${round.number} of ${ROUNDS}`);
+    const [{ number, fault, load = 'no load' }, ms] = [round, Math.round(performance.now() - started)];
+    if (process.env.FAULT_ROUNDS) console.log(`passed round ${number}: ${fault}, ${load}, ${ms} ms`);
   }
 });

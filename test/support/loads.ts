@@ -40,7 +40,9 @@ export const LOADS = {
     const count = Math.ceil(3000 * scale);
     const senders = await sendToEveryPort(sandbox.client, node, count);
     const media = mediaService(count);
-    const stop = repeat(2000, (turn) => (turn % 2 ? remove(sandbox, media) : sandbox.cluster.expose(media, [pod])));
+    const stop = await repeat(2000, (turn) =>
+      turn % 2 ? remove(sandbox, media) : sandbox.cluster.expose(media, [pod]),
+    );
     return async () => {
       await Promise.all([stop(), senders.stop()]);
       await remove(sandbox, media);
@@ -64,7 +66,9 @@ export const LOADS = {
   async 'clashing ports'({ sandbox, scale }) {
     const [winner, loser] = ['first', 'second'].map((name) => requesting(name, 5000, Math.ceil(1000 * scale)));
     await sandbox.cluster.apply(winner);
-    const stop = repeat(2000, (turn) => (turn % 2 ? sandbox.cluster.delete(loser) : sandbox.cluster.apply(loser)));
+    const stop = await repeat(2000, (turn) =>
+      turn % 2 ? sandbox.cluster.delete(loser) : sandbox.cluster.apply(loser),
+    );
     return async () => {
       await stop();
       await sandbox.cluster.delete(winner, loser);
@@ -122,29 +126,30 @@ function requesting(name, firstPort, count) {
 }
 
 /** Replaces one of the Service's endpoints at every turn. Nothing answers at their addresses. */
-function churn(sandbox, owner, endpoints, intervalMs) {
+async function churn(sandbox, owner, endpoints, intervalMs) {
   const podAt = (n) => ({ name: `pod-${n}`, addresses: { IPv4: `10.246.${(n >> 8) & 255}.${n & 255}` }, node: {} });
   const sliceAt = (turn) =>
     endpointSlices(
       owner,
       times(endpoints, (index) => podAt(turn + index)),
     )[0];
-  const stop = repeat(intervalMs, (turn) => sandbox.cluster.apply(sliceAt(turn)));
+  const stop = await repeat(intervalMs, (turn) => sandbox.cluster.apply(sliceAt(turn)));
   return async () => {
     await stop();
     await remove(sandbox, owner);
   };
 }
 
-/** The returned function ends the loop, and throws if an action failed. */
-function repeat(intervalMs, action) {
+/** Returns after the first turn. Later ones may fail, since the fault test stops the API server under them. */
+async function repeat(intervalMs, action) {
+  await action(0);
   const stopping = new AbortController();
+  const pause = () => sleep(intervalMs, undefined, stopping).catch(() => {});
   const loop = async () => {
-    for (let turn = 0; !stopping.signal.aborted; turn++)
-      await Promise.all([action(turn), sleep(intervalMs, undefined, stopping).catch(() => {})]);
+    await pause();
+    for (let turn = 1; !stopping.signal.aborted; turn++) await Promise.allSettled([action(turn), pause()]);
   };
   const looping = loop();
-  looping.catch(() => {});
   return () => {
     stopping.abort();
     return looping;
