@@ -176,7 +176,7 @@ export class ClusterStore {
 
   /** Called for each list, and for each event that changed a record. */
   noteProgress(resource: Resource, version: string, by: 'list' | 'event'): void {
-    if (resource !== 'services' && resource !== 'policies' && resource !== 'node') return;
+    if (resource !== 'services' && resource !== 'policies' && resource !== 'node' && resource !== 'pods') return;
     const { versions, changes } = this.#progress;
     this.#progress = { versions: { ...versions, [resource]: version }, changes: changes + (by === 'list' ? 2 : 1) };
   }

@@ -1,6 +1,7 @@
 import type { V1Node } from '@kubernetes/client-node';
 import type { Node } from '../../model/objects.ts';
 import type { Needs, Resource } from '../../model/resources.ts';
+import { hashOfPod } from '../../policy/digests.ts';
 import { KINDS, type KindName, type ObjectOf, pathOf, type RecordOf, type StoredKind } from '../kinds.ts';
 import type { Source, SourceContext } from '../source.ts';
 import { type ApiClient, hasStatus } from './client.ts';
@@ -126,12 +127,21 @@ export class ApiSource implements Source {
       store.pods.replace(new Map());
       return 'the agent may not list pods, so no policy can allow a hostPort; set readPods=true in the chart';
     };
-    this.#watchKind('pods', { query: () => ({ fieldSelector: `spec.nodeName=${nodeName}` }), absence });
+    this.#watchKind('pods', {
+      query: () => ({ fieldSelector: `spec.nodeName=${nodeName}` }),
+      absence,
+      // Pods come and go all day, and each step of progress costs a report.
+      set: (key, pod, version) => {
+        const claimsChanged = hashOfPod(store.pods.get(key)) !== hashOfPod(pod);
+        store.pods.set(key, pod);
+        if (claimsChanged) store.noteProgress('pods', version, 'event');
+      },
+    });
   }
 
   #watchKind<Name extends StoredKind>(
     name: Name,
-    more: Pick<Subject<unknown, unknown>, 'query' | 'absence'> = {},
+    more: Partial<Pick<Subject<ObjectOf<Name>, RecordOf<Name>>, 'query' | 'absence' | 'set'>> = {},
   ): void {
     const { store, nodeName } = this.#context;
     const [kind, collection] = [KINDS[name], store.collection(name)];

@@ -92,6 +92,17 @@ test('without the right to pods that only a policy needs, the view is whole and 
   expect([source.complete, source.failing, names('pods')]).toEqual([true, false, []]);
 });
 
+test('a pod counts as progress only if it claims a port', async () => {
+  const pod = (name, resourceVersion, hostPort) => ({
+    metadata: { name, uid: name, resourceVersion },
+    spec: { nodeName: 'here', containers: [{ ports: [{ containerPort: 80, hostPort }] }] },
+  });
+  const script = [listOf([]), events(line('ADDED', pod('claims', '11', 80)), line('ADDED', pod('plain', '12')))];
+  const { store, story, names } = await watchAgainst(script, { plural: 'pods', kinds: ['pods'] });
+  await story();
+  expect([names('pods'), store.progress.versions.pods]).toEqual([['claims', 'plain'], '11']);
+});
+
 describe('EndpointSlices', () => {
   const plural = 'endpointslices';
   const slice = (service, namespace = 'shop', name = service) => ({
