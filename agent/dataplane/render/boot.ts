@@ -4,7 +4,7 @@
 import { FAMILIES, familyOf } from '../../model/addresses.ts';
 import { type Decision, type Grant, limitOf, type Pass } from '../../model/decisions.ts';
 import type { Enforced } from '../../model/enforced.ts';
-import { formatSpan, onePort, type Ports, PROTOCOLS } from '../../model/ports.ts';
+import { covers, formatSpan, onePort, type Ports, PROTOCOLS } from '../../model/ports.ts';
 import { cached } from '../../util/collections.ts';
 import { fieldsText } from './element.ts';
 import { isServedByOthers } from './elements.ts';
@@ -61,7 +61,7 @@ function closingChains({ outcome, records: { node }, addresses, rules }: Enforce
   ];
 }
 
-function portChains({ outcome, addresses, rules: { guardRange } }: Enforced): Chain[] {
+function portChains({ outcome, addresses, rules: { guardRange, protectedPorts } }: Enforced): Chain[] {
   const { decisions, shadowed, external, oversized, passes } = outcome;
   const selected = outcome.policies.length > 0;
   const guarding = (...rules: string[]): string[] => (selected ? rules : []);
@@ -113,6 +113,9 @@ function portChains({ outcome, addresses, rules: { guardRange } }: Enforced): Ch
   ];
   const inside = [
     'fib daddr type != local accept',
+    ...external
+      .filter(({ state, protocol, first }) => state === 'closed' && covers(protectedPorts, protocol, first))
+      .map((decision) => `${matchBound(decision)} goto boot_release`),
     ...openOnNode.map((decision) => `${matchBound(decision)} accept`),
     ...closedPorts,
     ...guarding('jump boot_open', ...rulesFor(passes, 'accept'), ...guard),

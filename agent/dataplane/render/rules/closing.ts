@@ -38,17 +38,22 @@ export function release(settings: RuleSettings): string[] {
   return [new Labels(settings).set(TAGS.released), 'dnat ip to ip daddr', 'dnat ip6 to ip6 daddr'];
 }
 
+export function onProtectedPorts({ protectedPorts }: RuleSettings, verdict: string): string[] {
+  return protectedPorts.map((ports) => `${ports.protocol} dport ${formatSpan(ports)} ${verdict}`);
+}
+
 /** The ways to close a port. `verdicts` lead to the chains that release and refuse. */
 export function close(
-  { closed, protectedPorts }: RuleSettings,
+  settings: RuleSettings,
   healthChecks: readonly string[],
   verdicts: { readonly release: string; readonly refuse: string },
 ): string[] {
+  const { closed } = settings;
   const turnAway = closed === 'drop' ? 'drop' : verdicts.refuse;
   return [
     // Released, it would be routed onward, and could loop.
     `fib daddr type != local ${turnAway}`,
-    ...protectedPorts.map((ports) => `${ports.protocol} dport ${formatSpan(ports)} ${verdicts.release}`),
+    ...onProtectedPorts(settings, verdicts.release),
     // Released, it would reach kube-proxy's own socket.
     ...healthChecks.map((match) => `${match} ${turnAway}`),
     closed === 'release' ? verdicts.release : turnAway,
@@ -100,7 +105,7 @@ export function closing(settings: ProgramSettings): Chain[] {
       rules: [
         'fib daddr type != local return',
         ...skipIpvs(),
-        ...enforcing('jump inside_service_ports'),
+        ...enforcing(...toClosedAddress('jump release_if_protected'), 'jump inside_service_ports'),
         'jump decided_port',
         `${PORT} @${PASSED.name} accept`,
         ...guard,
@@ -163,6 +168,8 @@ function enforcingChains(settings: ProgramSettings): Chain[] {
   ];
   return [
     { name: 'release', rules: release(settings) },
+    // The node and its pods may use a closed external address, but not at the cost of sshd or kubelet.
+    { name: 'release_if_protected', rules: onProtectedPorts(settings, 'goto release') },
     {
       name: 'passed_port',
       rules: [
