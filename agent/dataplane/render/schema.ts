@@ -85,6 +85,15 @@ export const HEALTH_CHECKS = declare('closed_health_checks', { key: PORT });
 export const TAKEN = declare('taken', { key: PORT });
 /** Closed on all of `oversizedAddresses`. */
 export const OVERSIZED_PORTS = declare('oversized_ports', { key: PORT });
+/**
+ * Holds TCP for a moment after a transaction that replaces elements. A look-up that meets the commit can miss both the
+ * old and the new element, and the packet is then dropped and sent again, where a reset would end a good connection.
+ */
+export const SETTLING = declare('settling', {
+  key: ['inet_proto'],
+  flags: dynamic,
+  options: ['size 8', 'timeout 150ms'],
+});
 /** In observe mode: every claimed port. */
 export const OBSERVED = portTable('observed');
 export const UPLINKS = declare('uplinks', { key: ['ifname'] });

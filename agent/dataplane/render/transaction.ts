@@ -2,7 +2,7 @@
 import { groupBy } from '../../util/collections.ts';
 import { type Element, element, fieldsJson, type Json, type NftSet } from './element.ts';
 import type { Chain } from './rules/phrases.ts';
-import { ALL_PROTOCOLS, EXTRA_CHAINS, GUARD, SETS, TABLE, TABLE_NAME } from './schema.ts';
+import { ALL_PROTOCOLS, EXTRA_CHAINS, GUARD, PROTOCOL_NUMBERS, SETS, SETTLING, TABLE, TABLE_NAME } from './schema.ts';
 import type { Delta } from './tracker.ts';
 
 export { elementText } from './element.ts';
@@ -23,6 +23,10 @@ export function deltaCommands({ deleted, added }: Delta): Command[] {
   }
   for (const [set, elements] of groupBy(added, ({ set }) => set))
     if (set !== EXTRA_CHAINS) commands.push(addElements(set, elements));
+  if (added.some(({ set }) => set.flags?.includes('interval') && set.key.length > 1))
+    commands.push(flush(SETTLING), {
+      add: { element: { ...IN_TABLE, name: SETTLING.name, elem: [PROTOCOL_NUMBERS.tcp] } },
+    });
   for (const { name } of gone.get(EXTRA_CHAINS)?.map(extraChain) ?? []) {
     commands.push({ flush: { chain: { ...IN_TABLE, name } } }, { delete: { chain: { ...IN_TABLE, name } } });
   }
@@ -31,15 +35,18 @@ export function deltaCommands({ deleted, added }: Delta): Command[] {
 
 /** Flushes first, because adding an element again does not renew it, and deleting an expired one fails. */
 export function guardCommands(seconds: number): Command[] {
-  const flush = { flush: { set: { ...IN_TABLE, name: GUARD.name } } };
-  if (seconds === 0) return [flush];
+  if (seconds === 0) return [flush(GUARD)];
   return [
-    flush,
+    flush(GUARD),
     redeclare(
       GUARD,
       ALL_PROTOCOLS.map((val) => ({ elem: { val, timeout: seconds } })),
     ),
   ];
+}
+
+function flush({ name }: NftSet): Command {
+  return { flush: { set: { ...IN_TABLE, name } } };
 }
 
 function addElements(set: NftSet, elements: readonly Element[]): Command {
@@ -60,7 +67,9 @@ export const DELETE_TABLE = `add table ${TABLE_NAME}\ndelete table ${TABLE_NAME}
 
 /** Declares the whole table. */
 export function tableText(chains: readonly Chain[], elementsOf: (set: NftSet) => readonly string[]): string {
-  return inTable([...SETS.map((set) => setText(set, elementsOf(set))), ...chains.map(chainText)]);
+  const table = inTable([...SETS.map((set) => setText(set, elementsOf(set))), ...chains.map(chainText)]);
+  // Last, since its time runs from when the kernel reads it.
+  return table + inTable([setText(SETTLING, [`${PROTOCOL_NUMBERS.tcp}`])]);
 }
 
 /** nft 1.0.6 has no JSON for a rule that updates a map. A chain that nothing jumps to yet changes nothing. */

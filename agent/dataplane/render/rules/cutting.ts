@@ -12,9 +12,11 @@ import {
   GUARD_ALL,
   HEALTH_CHECKS,
   SERVICE_OWNERS,
+  SETTLING,
   TAKEN,
   WATCHED,
 } from '../schema.ts';
+import { onProtectedPorts } from './closing.ts';
 import { FLAGS, Labels, TAGS } from './labels.ts';
 import { eachGrant, type GrantKind, limitChains } from './limits.ts';
 import {
@@ -34,6 +36,7 @@ import {
 export const AFTER_NAT = -99;
 /** ICMP errors belong to the flow too, and one of them tells the client that it was cut. */
 const PASS_ERRORS = `meta l4proto != ${PORT_PROTOCOLS} accept`;
+const DROP_WHILE_SETTLING = `meta l4proto @${SETTLING.name} drop`;
 const PASS_FIRST_PACKET = 'ct status ! confirmed accept';
 
 /** Only this hook knows the link that a reply leaves by. It costs every routed packet, so it comes with the first limit. */
@@ -65,6 +68,7 @@ export function cutting(settings: ProgramSettings): Chain[] {
         ]),
         // A port that is kube-proxy's again keeps its flows.
         `${DIALLED_PORT} @${DECIDED.name} ${DIALLED_PORT} != @${CLOSED.name} return`,
+        `ct status dnat ${DROP_WHILE_SETTLING}`,
         'ct status dnat goto cut',
       ].map(onFlow),
     },
@@ -79,9 +83,7 @@ export function cutting(settings: ProgramSettings): Chain[] {
           (ip, sets) => `${ip} saddr . ${ip} saddr @${sets.directBackends.name} meta l4proto tcp goto from_backend`,
         ),
         // IPVS goes on serving an association that conntrack has forgotten.
-        ...settings.protectedPorts
-          .filter(({ protocol }) => protocol === 'sctp')
-          .map((ports) => `sctp dport ${formatSpan(ports)} accept`),
+        ...onProtectedPorts(settings, 'accept'),
         `meta l4proto sctp meta l4proto . th dport @${WATCHED.name} fib daddr type local ${turnAway}`,
       ],
     },
@@ -153,7 +155,7 @@ function outsideChains(labels: Labels): Chain[] {
       `${granted('iifname')} fib saddr . iif oif exists return`,
       `${granted('iifname')} ${labels.set(FLAGS.asymmetric)} return`,
     ]),
-    'goto closed_to_outside',
+    'goto excluded_request',
   ];
   const reply = (kind: GrantKind): string[] => [
     ...eachGrant(kind, (granted) => [`${granted()} return`, `${granted('oifname')} return`]),
@@ -161,6 +163,7 @@ function outsideChains(labels: Labels): Chain[] {
     ...each((ip, sets) => `${ip} daddr @${sets.localPods.name} return`),
     'goto cut',
   ];
+  const fromInside = ['iif lo return', ...fromPod('ct direction original return')];
   const stillUndecided = [
     `meta l4proto != @${GUARD_ALL.name} return`,
     ...[DECIDED, ALSO_SERVED].map((set) => onFlow(`${DIALLED_PORT} @${set.name} return`)),
@@ -176,10 +179,13 @@ function outsideChains(labels: Labels): Chain[] {
       rules: [`${labels.isTagged(TAGS.passed)} ct status dnat jump passed_reply`, 'goto reply_limits'],
     },
     {
+      name: 'excluded_request',
+      rules: [...fromInside, `ct status confirmed ${DROP_WHILE_SETTLING}`, 'goto closed_flow'],
+    },
+    {
       name: 'closed_to_outside',
       rules: [
-        'iif lo return',
-        ...fromPod('ct direction original return'),
+        ...fromInside,
         ...each((ip, sets) => `ct direction reply ${ip} daddr @${sets.localPods.name} return`),
         'ct direction reply fib daddr type local return',
         'goto closed_flow',
