@@ -167,6 +167,23 @@ test('adding, replacing or removing one of 1,000 backends edits a few elements',
   expect(await serve(hosts.toReversed())).toBeUndefined();
 });
 
+test.each([
+  ['at random', undefined, 1],
+  ['with affinity', 60, 3],
+])('1,000 ports share 1,000 backends %s, and replacing one edits no port', async (_, affinitySeconds, perBackend) => {
+  const store = newStore();
+  const agent = newAgent(store, { serve: 'all' });
+  const numbers = Array.from({ length: 1000 }, (_, index) => index);
+  const ports = numbers.map((n) => ({ name: `p${n}`, protocol: 'tcp', port: 1000 + n, nodePort: 30000 + n }));
+  const serve = (hosts) => {
+    store.slices.set('default/web', { ...sliceOf('web', hosts), ports });
+    return agent.sync();
+  };
+  store.services.set('default/web', serviceRecord('web', {}, { ports, affinitySeconds }));
+  expect((await serve(numbers)).added).toBeLessThan(10_000);
+  expect(await serve(numbers.with(7, 2000))).toEqual({ kind: 'incremental', added: perBackend, deleted: perBackend });
+});
+
 test('with ten Services the table lists in under 50 KB', async () => {
   const store = newStore();
   for (let index = 0; index < 10; index++) {

@@ -1,17 +1,7 @@
 // Many kernels have no SCTP sockets, and Node has none at all, but netfilter only needs to see a well-formed INIT.
+import { sendRaw } from './raw.ts';
 
 const SCTP = 132;
-
-// Sends one packet from a raw socket, then waits for whatever comes back: an ABORT, or an ICMP error.
-const SEND = `
-  use Socket qw(:DEFAULT :addrinfo);
-  my ($address, $packet) = @ARGV;
-  my (undef, $peer) = getaddrinfo($address, '', { flags => AI_NUMERICHOST, socktype => SOCK_RAW });
-  socket(my $socket, $peer->{family}, SOCK_RAW, ${SCTP}) or die "socket: $!";
-  connect($socket, $peer->{addr}) or die "connect: $!";
-  send($socket, pack('H*', $packet), 0) or die "send: $!";
-  vec(my $readable = '', fileno($socket), 1) = 1;
-  select($readable, undef, undef, 2);`;
 
 let sourcePort = 20_000;
 
@@ -22,7 +12,7 @@ export async function sctpReaches(pod, client, address, port) {
     `flush ruleset; add table inet test; add chain inet test in { type filter hook input priority 0; }
      add rule inet test in meta l4proto ${SCTP} counter`,
   );
-  await client.run('perl', '-e', SEND, address, initPacket(sourcePort++, port).toString('hex'));
+  await sendRaw(client, address, SCTP, initPacket(sourcePort++, port), 2);
   return /packets [1-9]/.test(await pod.run('nft', 'list ruleset'));
 }
 

@@ -1,4 +1,5 @@
 import { expect, onTestFinished } from 'vitest';
+import { countArrivals } from './raw.ts';
 
 /** A UDP server in `pod` that, once spoken to, keeps sending to its client. It answers as `stream`. */
 export async function startStream(pod, port) {
@@ -15,10 +16,7 @@ export async function startStream(pod, port) {
 export async function joinStream(server, client, address, port) {
   const flow = await client.hold(address, port, { protocol: 'udp', timeoutMs: 300 });
   await expect.poll(flow.ask).toBe('stream');
-  const ear = `table inet ear { chain heard { type filter hook input priority 0; udp sport ${port} counter; }; }`;
-  await client.run('nft', ear);
-  onTestFinished(() => client.run('nft', 'delete table inet ear'));
-  const heard = async () => Number((await client.run('nft', 'list table inet ear')).match(/packets (\d+)/)[1]);
+  const heard = await countArrivals(client, `udp sport ${port}`);
 
   async function heardOfFiftySent() {
     const heardBefore = await heard();

@@ -2,6 +2,8 @@ import { afterEach, expect } from 'vitest';
 import { FAMILIES } from './index.ts';
 
 export const TOPOLOGY = 'openyurt.io/topologyKeys';
+export const BACKENDS = 'poolport.dev/backends';
+export const ALLOW_FROM = 'poolport.dev/allow-from';
 export const PORTS = 'poolport.dev/ports';
 export const STUNNER_PORTS = 'stunner.l7mp.io/nodeport';
 export const RANGES = 'poolport.dev/port-ranges';
