@@ -4,6 +4,7 @@ import { cached, groupBy } from '../../util/collections.ts';
 import type { ChangedPort } from './changed-ports.ts';
 import { argumentsOf, type Ending, type Flow, type FlowFilter, isBlocked } from './conntrack.ts';
 import type { FlowContext } from './flow-context.ts';
+import { Bystanders } from './refused-flows.ts';
 import { dependsOnClient, endingOf, isOrphaned, isVacated, judge, wasRefused } from './verdict.ts';
 
 /** How many flows a plan holds. The rest wait for the next listing. */
@@ -18,7 +19,7 @@ export interface Removal {
   readonly sample: Flow;
   readonly change: ChangedPort;
   readonly urgent: boolean;
-  /** Other flows that the filter matches, to be put back. */
+  /** Other flows that the filter may match, to be put back. */
   readonly restore?: readonly Flow[];
 }
 
@@ -36,7 +37,8 @@ export function isDue(removal: Removal, now: FlowContext): boolean {
 function filtersFor({ how, sample, change }: Stale, now: FlowContext): FlowFilter[] {
   const exact = exactly(sample);
   if (dependsOnClient(sample, change, now)) return [{ ...exact, client: sample.client }];
-  if (!sample.dnat) return [exact];
+  // A host process may have answered other flows on the port.
+  if (!sample.dnat) return [exact, { ...exact, client: sample.client, clientPort: sample.clientPort }];
   if (change.ports.first !== change.ports.last) return now.isInUse(sample) ? [exact] : [byBackend(sample), exact];
   const shared = change.cause === 'withdrawn' && change.podAddresses;
   return how === 'delete' && !shared && isVacated(sample, change, now) ? [byPort(sample), exact] : [exact];
@@ -54,8 +56,9 @@ export class CleanupPlan {
   readonly #orphans = new Map<string, Removal>();
   /** The filters that would match a flow that must not end in that way. */
   readonly #unsafe: Readonly<Record<Ending, Set<string>>> = { delete: new Set(), block: new Set() };
-  /** UDP flows to the node that look like refused ones, and are to stay. */
-  readonly #unanswered: Flow[] = [];
+  /** Every refused UDP flow, since its filter may depend on its client. */
+  readonly #refused: Stale[] = [];
+  readonly #bystanders = new Map<string, Bystanders>();
 
   constructor(changes: readonly ChangedPort[], now: FlowContext) {
     this.#now = now;
@@ -84,20 +87,22 @@ export class CleanupPlan {
   /** Urgent ones first, and of those the ones of small changes, so that no change waits behind a large one. */
   removals(): Removal[] {
     const removals = new Map(this.#orphans);
-    const stale = [...this.#stale.values()];
-    const refused = groupBy(stale.filter(isUnansweredUdp), ({ sample }) => nameOf(allUnanswered(sample)));
-    for (const one of stale) {
-      const all = allUnanswered(one.sample);
-      const many = isUnansweredUdp(one) && (refused.get(nameOf(all))?.length ?? 0) > MAX_REFUSED_PORTS;
-      const filters = [...(many ? [all] : []), ...filtersFor(one, this.#now)];
-      const filter = filters.find((filter) => !this.#unsafe[one.how].has(nameOf(filter)));
-      if (filter === undefined) continue;
-      const restore = (): Flow[] => this.#unanswered.filter(({ address }) => address === all.address);
-      cached(removals, `${one.how} ${nameOf(filter)}`, () => ({
-        ...one,
-        filter,
-        ...(filter === all && { restore: restore() }),
-      }));
+    const add = (removal: Removal): void => {
+      cached(removals, `${removal.how} ${nameOf(removal.filter)}`, () => removal);
+    };
+    const addWidest = (one: Stale): void => {
+      const filter = filtersFor(one, this.#now).find((filter) => !this.#unsafe[one.how].has(nameOf(filter)));
+      if (filter) add({ ...one, filter });
+    };
+    for (const one of this.#stale.values()) addWidest(one);
+    for (const [address, refused] of groupBy(this.#refused, ({ sample }) => sample.address)) {
+      const many = new Set(refused.map(({ sample }) => sample.port)).size > MAX_REFUSED_PORTS;
+      const bystanders = this.#bystandersAt(address);
+      for (const one of refused) {
+        const filter = many && bystanders.widestFilter(one.sample);
+        if (filter) add({ ...one, filter, restore: bystanders.restorable });
+        else addWidest(one);
+      }
     }
     const byChange = groupBy(removals.values(), ({ change }) => change);
     const size = ({ change }: Removal): number => byChange.get(change)?.length ?? 0;
@@ -124,6 +129,11 @@ export class CleanupPlan {
   }
 
   #add(stale: Stale): void {
+    if (isUnansweredUdp(stale)) {
+      if (this.#refused.length < MAX_FLOWS) this.#refused.push(stale);
+      else this.postponed.add(stale.change);
+      return;
+    }
     const name = `${stale.how} ${nameOf(filtersFor(stale, this.#now).at(-1) ?? stale.sample)}`;
     if (this.#stale.has(name)) return;
     if (this.#stale.size < MAX_FLOWS) this.#stale.set(name, stale);
@@ -136,12 +146,12 @@ export class CleanupPlan {
     if (onChangedPort && flow.dnat) unsafe.add(nameOf(byPort(flow)));
     if (onChangedPort && flow.zoned) unsafe.add(nameOf({ ...exactly(flow), client: flow.client }));
     if (this.#ranges.length > 0 && flow.dnat && this.#now.isLocal(flow.address)) unsafe.add(nameOf(byBackend(flow)));
-    if (from === 'block' || flow.protocol !== 'udp' || !flow.unreplied) return;
-    if (flow.backend !== flow.address || !this.#now.isLocal(flow.address)) return;
-    // Only an entry that holds nothing but its addresses and mark can be put back as it was.
-    const plain = !flow.dnat && !flow.masqueraded && flow.replyPort === flow.clientPort && !flow.zoned;
-    if (plain && this.#unanswered.length < MAX_FLOWS) this.#unanswered.push(flow);
-    else unsafe.add(nameOf(allUnanswered(flow)));
+    const endsAtNode = flow.protocol === 'udp' && flow.backend === flow.address && this.#now.isLocal(flow.address);
+    if (from === 'delete' && endsAtNode) this.#bystandersAt(flow.address).add(flow);
+  }
+
+  #bystandersAt(address: string): Bystanders {
+    return cached(this.#bystanders, address, () => new Bystanders());
   }
 }
 
@@ -151,8 +161,8 @@ function isUnansweredUdp({ sample }: Stale): boolean {
   return sample.protocol === 'udp' && wasRefused(sample) && sample.unreplied;
 }
 
-function exactly({ protocol, address, port, backend, backendPort, dnat, unreplied }: Flow): FlowFilter {
-  return { protocol, address, port, backend, backendPort, ...(!dnat && unreplied && { only: 'unreplied' }) };
+function exactly({ protocol, address, port, backend, backendPort }: Flow): FlowFilter {
+  return { protocol, address, port, backend, backendPort };
 }
 
 function byPort({ protocol, address, port }: Flow): FlowFilter {
@@ -161,11 +171,6 @@ function byPort({ protocol, address, port }: Flow): FlowFilter {
 
 function byBackend({ protocol, address, backend }: Flow): FlowFilter {
   return { protocol, address, backend };
-}
-
-/** conntrack has no filter for a range of ports. */
-function allUnanswered({ protocol, address }: Flow): FlowFilter {
-  return { protocol, address, backend: address, only: 'unreplied' };
 }
 
 function nameOf(filter: FlowFilter): string {

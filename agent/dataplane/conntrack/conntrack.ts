@@ -35,9 +35,9 @@ const OPTIONS = [
   ['replyPort', '--reply-port-dst'],
 ] as const;
 
-/** Always with an address of the node: by port alone, pods' connections to other hosts would match. */
+/** Always with an address of the node: by port alone, pods' connections to other hosts would match. `client` may be a CIDR. */
 export type FlowFilter = Pick<Flow, 'protocol'> &
-  Partial<Pick<Flow, (typeof OPTIONS)[number][0]>> & { readonly only?: 'dnat' | 'unreplied' };
+  Partial<Pick<Flow, (typeof OPTIONS)[number][0]>> & { readonly only?: 'dnat' };
 
 /** A blocked flow stays tracked, and a rule stops its packets. */
 export type Ending = 'delete' | 'block';
@@ -81,7 +81,6 @@ export function argumentsOf(filter: FlowFilter): string[] {
   const args = ['-p', filter.protocol];
   for (const [field, option] of OPTIONS) if (filter[field] !== undefined) args.push(option, `${filter[field]}`);
   if (filter.only === 'dnat') args.push('--dst-nat');
-  if (filter.only === 'unreplied') args.push('--status', 'UNREPLIED');
   return args;
 }
 

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { describe, expect, test } from 'vitest';
 import { CleanupPlan, isDue } from '../../../agent/dataplane/conntrack/cleanup-plan.ts';
 import { parseFlow } from '../../../agent/dataplane/conntrack/conntrack.ts';
 import { podRecord, serviceRecord } from '../../support/records.ts';
@@ -97,4 +97,40 @@ test("a pod's port going away leaves kube-proxy's flows on that number alone", (
   };
   const flows = [flow('tcp', `${NODE}:80`, '10.0.0.5:80'), flow('tcp', `${NODE}:80`, '10.0.0.6:8000')];
   expect(filtersFor(change, undefined, flows)).toEqual([`tcp ${NODE} 80 10.0.0.5 80`]);
+});
+
+describe('UDP flows that were refused', () => {
+  const refused = (port, client, clientPort = 4000) => ({
+    ...flow('udp', `${NODE}:${port}`, `${NODE}:${port}`, client),
+    client,
+    clientPort,
+    replyPort: clientPort,
+    masqueraded: false,
+  });
+  const answered = (...where) => ({ ...refused(...where), unreplied: false });
+  const opening = (flows) =>
+    filtersFor({ ports: ports('udp', 100, 299), cause: 'arrived' }, { state: 'forwarded' }, flows);
+  const senders = (clientOf) => Array.from({ length: 200 }, (_, index) => refused(100 + index, clientOf(index)));
+  const toNode = `udp ${NODE} ${NODE}`;
+
+  test('on many ports go in one deletion, beside unanswered bystanders that can be put back', () => {
+    expect(opening([...senders((n) => `198.51.100.${n}`), refused(514, '198.51.100.1')])).toEqual([toNode]);
+  });
+
+  test("go by networks that leave out a host process's clients", () => {
+    const flows = [...senders((n) => (n % 2 ? `198.51.100.${n}` : `10.1.1.${n}`)), answered(51820, '198.51.200.1')];
+    expect(opening(flows)).toEqual([`${toNode} 0.0.0.0/1`, `${toNode} 198.51.0.0/17`]);
+  });
+
+  test('go by socket when their client also talks to a host process', () => {
+    const flows = [...senders(() => '198.51.100.7'), answered(53, '198.51.100.7', 4001)];
+    expect(opening(flows)).toEqual([`${toNode} 198.51.100.7 4000`]);
+  });
+
+  test('go one by one on a released port where a host process has answered others', () => {
+    const flows = [refused(100, '198.51.100.7'), refused(100, '198.51.100.8'), answered(100, '198.51.100.9')];
+    expect(filtersFor({ ports: ports('udp', 100), cause: 'released' }, undefined, flows)).toEqual(
+      [7, 8].map((host) => `udp ${NODE} 100 ${NODE} 100 198.51.100.${host} 4000`),
+    );
+  });
 });
