@@ -61,10 +61,6 @@ export class HostWatcher {
     this.#unreadable = new LogOnce((message) => log.warn(message));
   }
 
-  readIpvs(): Promise<void> {
-    return this.readLinks();
-  }
-
   get facts(): HostFacts {
     return this.#facts;
   }

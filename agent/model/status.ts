@@ -4,9 +4,9 @@ import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
 import { type BackendsView, backendViews } from './backend-views.ts';
 import { type Claim, type Decision, type Grant, limitOf, type Pass, type Refusal } from './decisions.ts';
-import type { ObjectDiagnostic } from './diagnostics.ts';
+import { identityOf, type ObjectDiagnostic } from './diagnostics.ts';
 import type { Desired } from './enforced.ts';
-import { describeOwner } from './objects.ts';
+import { ANNOTATIONS, describeOwner } from './objects.ts';
 import type { Ports, Protocol, Span } from './ports.ts';
 import { describeRefusal } from './refusals.ts';
 import type { Mode, Settings } from './settings.ts';
@@ -76,12 +76,16 @@ export interface Status
   /** The first sync is in the kernel. */
   readonly ready: boolean;
   readonly offline: boolean;
-  /** The last sync failed, so the ports are those of an earlier one. */
+  /** The last sync failed, or drift is not repaired yet. The ports are those of the last good sync. */
   readonly syncFailing: boolean;
   /** How long a change has been waiting for the kernel. */
   readonly lagSeconds: number;
   /** The action in force, which IPVS can change from the flag's. */
   readonly closed: Settings['closed'];
+  /** The program of `--nft` that is in use. */
+  readonly nft: string;
+  /** Those that would follow if it crashed. */
+  readonly nftFallbacks: readonly string[];
   readonly guard: { readonly range: Span | null; readonly active: boolean };
   /** Those in the Node object, and those on which Service ports are forwarded. */
   readonly addresses: { readonly node: readonly string[]; readonly forwarded: readonly string[] };
@@ -124,8 +128,8 @@ export function encodeStatus(status: Status): string {
 
 export function decodeStatus(text: string): Status {
   const { allGrants, ...sent } = JSON.parse(text);
-  // An older agent, which may still run during an upgrade, sends fewer lists.
-  const status = { ...NOTHING_DECIDED, recentClients: [], ...sent };
+  // An older agent, which may still run during an upgrade, sends fewer fields.
+  const status = { ...NOTHING_DECIDED, recentClients: [], nft: 'nft', nftFallbacks: [], ...sent };
   for (const port of [status.ports, status.external, status.passes].flat())
     port.grants &&= port.grants.map((number: number) => allGrants[number]);
   return status;
@@ -160,10 +164,15 @@ export function viewNode<More>(
       holder: refusal.holder && describeOwner(refusal.holder.owner),
       message: describeRefusal(refusal, outcome.pool),
     })),
-    problems: [...outcome.problems, ...[...desired.backends.values()].flatMap(({ diagnostics }) => diagnostics)].map(
-      viewProblem,
-    ),
+    problems: problemsOf(desired).map(viewProblem),
   };
+}
+
+/** `diagnostics` has only a few for each object, but it alone tells of the limits that Services share. */
+function problemsOf({ outcome, backends, diagnostics }: Desired): ObjectDiagnostic[] {
+  const ofBackends = [...backends.values()].flatMap((service) => service.diagnostics);
+  const limits = diagnostics.filter(({ code, subject }) => code === 'limit' && subject === ANNOTATIONS.healthCheck);
+  return [...outcome.problems, ...new Map([...ofBackends, ...limits].map((one) => [identityOf(one), one])).values()];
 }
 
 function byNumber(a: Ports, b: Ports): number {

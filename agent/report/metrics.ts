@@ -47,7 +47,7 @@ export class Metrics {
   });
 
   readonly syncs = this.#counter('syncs_total', 'Writes to the table.', { kind: SYNC_KINDS, result: RESULTS });
-  readonly syncFailing = this.#gauge('sync_failing', '1 while the last sync has failed.');
+  readonly syncFailing = this.#gauge('sync_failing', '1 from a failed sync, or from drift, until the repair.');
   readonly lagSeconds = this.#gauge('sync_lag_seconds', 'How long a change has been waiting for the kernel, else 0.');
   readonly syncSeconds = this.#histogram('sync_duration_seconds', 'Time to decide and write.', { kind: SYNC_KINDS });
   readonly latencySeconds = this.#histogram(

@@ -1,9 +1,9 @@
-import { encodeStatus, MAX_LAG_SECONDS, STATUS_PATH } from '../model/status.ts';
+import { encodeStatus, MAX_LAG_SECONDS, type RecentClients, STATUS_PATH } from '../model/status.ts';
 import type { Clock } from '../util/clock.ts';
 import type { Metrics } from './metrics.ts';
 import { impatient, paced } from './pacing.ts';
 import type { Reply, Routes } from './servers.ts';
-import { type StatusContext, statusOf } from './status.ts';
+import { type StatusContext, statusOf, syncFailing } from './status.ts';
 
 /** A scrape must not hang with nft. */
 const SCRAPE_WAIT_MS = 1000;
@@ -16,7 +16,10 @@ export interface RouteContext extends StatusContext {
   readonly reconciler: StatusContext['reconciler'] & { readonly healthy: boolean };
   /** Only for what changes in the kernel without a sync. */
   readonly dataplane: StatusContext['dataplane'] & {
-    readonly attempts: { perPort(): Promise<ReadonlyMap<number, number>> };
+    readonly attempts: {
+      perPort(): Promise<ReadonlyMap<number, number>>;
+      recentClients(): Promise<readonly RecentClients[]>;
+    };
     collectAttempts(): Promise<void>;
   };
 }
@@ -32,7 +35,7 @@ export function publicRoutes(context: RouteContext): Routes {
       await collectAttempts();
       if (reporter.enforced) metrics.show(reporter.enforced);
       metrics.guardActive.set(Number(dataplane.guard.active));
-      metrics.syncFailing.set(Number(reporter.syncFailing));
+      metrics.syncFailing.set(Number(syncFailing(context)));
       metrics.lagSeconds.set(reconciler.lagMs / 1000);
       metrics.offline.set(Number(reporter.offline));
       metrics.snapshotAge.set(reporter.dataAgeSeconds);
@@ -45,17 +48,20 @@ export function publicRoutes(context: RouteContext): Routes {
 export function privateRoutes(context: RouteContext): Routes {
   const { clock, dataplane } = context;
   const readAttempts = impatient(clock, STATUS_WAIT_MS, () => dataplane.attempts.perPort());
+  const readClients = impatient(clock, STATUS_WAIT_MS, () => dataplane.attempts.recentClients());
   return {
     [STATUS_PATH]: paced(clock, async () => {
-      const attempts = await readAttempts();
-      return { type: 'application/json', body: Buffer.from(encodeStatus(statusOf(context, { attempts }))) };
+      const [attempts, recentClients] = await Promise.all([readAttempts(), readClients()]);
+      const status = statusOf(context, { attempts, recentClients });
+      return { type: 'application/json', body: Buffer.from(encodeStatus(status)) };
     }),
   };
 }
 
-function whyNotReady({ reporter, reconciler }: RouteContext): string | undefined {
+function whyNotReady({ reporter, reconciler, dataplane }: RouteContext): string | undefined {
   if (reporter.enforced === undefined) return 'the first sync is not in the kernel yet';
   if (reporter.syncFailing) return 'the last sync failed';
+  if (dataplane.failing) return 'the table needs a repair';
   const seconds = Math.floor(reconciler.lagMs / 1000);
   return seconds < MAX_LAG_SECONDS ? undefined : `a change has waited ${seconds} s for the kernel`;
 }

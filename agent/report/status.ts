@@ -10,7 +10,12 @@ export interface StatusContext {
   readonly reporter: Reporter;
   readonly reconciler: { readonly lagMs: number };
   readonly saver: { readonly savedAt: Date | undefined };
-  readonly dataplane: { readonly guard: { readonly active: boolean } };
+  readonly dataplane: {
+    readonly guard: { readonly active: boolean };
+    readonly nft: { readonly program: string };
+    /** From a failed write, or from found drift, until the repair is in the kernel. */
+    readonly failing: boolean;
+  };
 }
 
 /** What packets write in the kernel. A part that could not be read is missing. */
@@ -20,9 +25,13 @@ export interface Traffic {
   readonly recentClients?: readonly RecentClients[];
 }
 
+export function syncFailing({ reporter, dataplane }: StatusContext): boolean {
+  return reporter.syncFailing || dataplane.failing;
+}
+
 export function statusOf(context: StatusContext, { attempts, recentClients = [] }: Traffic): Status {
   const { settings, dataplane, reporter, reconciler, saver } = context;
-  const { enforced, offline, syncFailing, lastSync, history } = reporter;
+  const { enforced, offline, lastSync, history } = reporter;
   const view = enforced
     ? viewNode(enforced, (decision) => ({
         since: history.since(decision).toISOString(),
@@ -37,10 +46,12 @@ export function statusOf(context: StatusContext, { attempts, recentClients = [] 
     mode: enforced?.mode ?? settings.mode,
     ready: enforced !== undefined,
     offline,
-    syncFailing,
+    syncFailing: syncFailing(context),
     lagSeconds: Math.floor(reconciler.lagMs / 1000),
     closed: (enforced?.rules ?? settings).closed,
     guard: { range: settings.guardRange === 'off' ? null : settings.guardRange, active: dataplane.guard.active },
+    nft: dataplane.nft.program,
+    nftFallbacks: settings.nft.slice(settings.nft.indexOf(dataplane.nft.program) + 1),
     markBit: settings.markBit,
     labelBit: settings.labelBit,
     report: settings.report,

@@ -121,6 +121,15 @@ test('status names each port, its policy, entry, sources and interfaces, and ext
   );
 });
 
+test('status and explain name the clients that a closed port turned away', async () => {
+  await cluster.apply(service('shut', { ports: [{ nodePort: 30085 }], annotations: { [LISTEN]: 'bar' } }));
+  await expect.poll(() => agent.metric('poolport_ports', { state: 'closed' })).toBe(1);
+  expect([await client.ask(node.ip, 30085), await client.ask(node.ip6, 30085)]).toEqual(['refused', 'refused']);
+  const { clients } = (await status()).recentClients.find(({ port }) => port === 30085);
+  expect(clients.toSorted()).toEqual([client.ip, client.ip6]);
+  expect((await agent.command('explain', '30085/tcp')).stdout).toMatch(new RegExp(`Clients .*${client.ip}`));
+});
+
 test("an annotation's control characters reach neither the log nor the terminal raw", async () => {
   const annotations = { [LISTEN]: 'a\u009bb,\u202ec', 'poolport.dev/ports': 'x\u2028y=80' };
   await cluster.apply(service('odd', { ports: [{ nodePort: 30090 }], annotations }));

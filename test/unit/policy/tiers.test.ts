@@ -2,6 +2,7 @@ import { expect, test } from 'vitest';
 import { ClusterStore } from '../../../agent/cluster/store.ts';
 import { describeDiagnostic } from '../../../agent/model/diagnostics.ts';
 import { formatBackend } from '../../../agent/model/enforced.ts';
+import { viewNode } from '../../../agent/model/status.ts';
 import { Planner } from '../../../agent/policy/planner.ts';
 import { ANNOTATIONS, nodeIn, planFrom, portsOf, SETTINGS, serviceRecord } from '../../support/records.ts';
 
@@ -125,6 +126,7 @@ test('probes are capped for a Service and for the node, and the newest Service g
   const { serve, plan } = site();
   for (const [index, name] of [...'abcdef'].entries()) serve(name, TIERS, many(100, index * 100));
   expect(plan()).toMatchObject({ probes: { length: 500 }, diagnostics: [{ code: 'limit', object: { name: 'f' } }] });
+  expect(viewNode(plan(), () => ({})).problems).toMatchObject([{ code: 'limit', owner: 'Service default/f' }]);
 });
 
 test('a change of health decides nothing again, and resolves only its own Service', () => {
