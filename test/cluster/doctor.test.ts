@@ -2,8 +2,10 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { execa } from 'execa';
 import { afterEach, describe, expect, onTestFinished, test } from 'vitest';
+import { parse } from 'yaml';
 import { diagnose, inAgentPod } from '../support/commands.ts';
-import { podObject, Sandbox, service, useSandbox } from '../support/index.ts';
+import { podObject, portPolicy, Sandbox, service, useSandbox } from '../support/index.ts';
+import { forbid } from '../support/site.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
@@ -26,6 +28,7 @@ test('a healthy node has no finding, and doctor changes nothing on it', async ()
   const before = await rules();
   const { exitCode, stdout } = await inAgentPod(node, ['doctor', '--strict']);
   expect(stdout.match(/^ok /gm), stdout).toHaveLength(9);
+  expect(stdout).toMatch(/^The agent uses nft, version \d+\.\d+\.\d+\.$/m);
   expect(stdout).toContain('No findings.');
   expect(exitCode).toBe(0);
   expect(await rules()).toBe(before);
@@ -68,6 +71,28 @@ test('a right is missing', async () => {
   await expect.poll(() => diagnose(node)).toEqual([]);
 });
 
+const reportRole = {
+  apiVersion: 'rbac.authorization.k8s.io/v1',
+  kind: 'ClusterRole',
+  metadata: { name: 'poolport-report' },
+};
+
+test.each([
+  ['portpolicies', () => forbid(cluster, 'portpolicies')],
+  ['portreports', () => cluster.api.delete(reportRole)],
+])('the right to %s is missing, or the CRD', async (plural, revoke) => {
+  onTestFinished(async () => {
+    await cluster.install();
+    await expect.poll(() => diagnose(node)).toEqual([]);
+  });
+  await revoke();
+  await expect.poll(() => diagnose(node)).toEqual(one(`^warning source: the agent may not .* ${plural}, `));
+
+  const metadata = { name: `${plural}.poolport.dev` };
+  await cluster.api.delete({ apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition', metadata });
+  await expect.poll(() => diagnose(node)).toEqual(one(`^warning source: the CRD ${metadata.name} is not installed`));
+});
+
 test('the pool label is missing, and another looks like one', async () => {
   await node.moveTo(undefined);
   await cluster.label(node.object, { 'example.com/pool': 'foo' });
@@ -82,7 +107,7 @@ test('the pool label is missing, and another looks like one', async () => {
 
 // These proxies cannot run here. Their links are all that doctor goes by.
 test.each([
-  ['kube-ipvs0', /^warning proxy: kube-proxy runs in IPVS mode/],
+  ['kube-ipvs0', /^note proxy: kube-proxy runs in IPVS mode/],
   ['bpfin.cali', /^error proxy: Calico's eBPF dataplane/],
   ['cilium_host', /^note proxy: Cilium/],
 ])('a link named %s', async (link, finding) => {
@@ -122,13 +147,54 @@ test("another program's DNAT rules are hidden by the guard, unless they lie outs
   ]);
 });
 
-test('the mark bit is taken, and a free one is suggested', async () => {
-  await other('chain marks { meta mark set meta mark | 0x1000; meta mark & 0x2000 != 0 accept; }');
-  await node.configure(['rule add priority 77 fwmark 0x1000/0x9000 lookup 7']);
-  onTestFinished(() => node.configure(['rule delete priority 77']));
+test('on a node that a policy selects, the entry that doctor suggests lets Docker’s port through', async () => {
+  await other(`chain nat { type nat hook prerouting priority -100; tcp dport 8500 dnat ip to ${pod.ip}:8080; }`);
+  const policy = (...allow) => portPolicy('plants', { allow: [{ namespaces: ['default'] }, ...allow] });
+  await cluster.apply(policy());
+  onTestFinished(async () => {
+    await cluster.delete(policy());
+    await expect.poll(() => node.agent.metric('poolport_policies')).toBe(0);
+  });
+  await expect.poll(() => ask(8500)).toBe('refused');
+  const findings = await diagnose(node);
+  expect(findings).toEqual(one(/^warning dnat: .* port 8500, .* PortPolicy plants: \{ports: \[8500\/tcp\]\}$/));
+
+  await cluster.apply(policy(parse(findings[0].split('plants: ')[1])));
+  await expect.poll(() => ask(8500)).toBe('web');
+  expect(await diagnose(node)).toEqual([]);
+});
+
+test('our conntrack label bits are taken, and free ones are suggested; packet marks are no concern', async () => {
+  await other('chain marks { meta mark set meta mark | 0x1000; ct label 28 accept; }');
+  expect(await diagnose(node)).toEqual([]);
+  await other('chain labels { ct label set 103; ct label 110 accept; }');
   expect(await diagnose(node)).toEqual(
-    one(/^warning mark: .*0x1000.* rule inet other marks \(handle \d+\), "ip -4 rule" 77, .*--mark-bit 16/),
+    one(/^warning mark: .*bits 100-107 .* rule inet other labels \(handle \d+\), so .*--label-bit 111/),
   );
+});
+
+test('a chain that would see our scratch values', async () => {
+  await other('chain restore { type filter hook prerouting priority -100; meta mark set ct mark; }');
+  expect(await diagnose(node)).toEqual(one(/^warning mark: chain inet other restore uses the ct mark/));
+});
+
+test("an nft that crashes gives way to one that is newer than kube-proxy's (wrappers stand in for both)", async () => {
+  const [old, next, crashing] = ['nft-old', 'nft-new', 'crashing'].map((name) => join(sandbox.dir, name));
+  const wrap = (path, first) => writeFileSync(path, `#!/bin/sh\n${first}\nexec nft "$@"\n`, { mode: 0o755 });
+  // The agent checks its rules at start-up only, so doctor meets this crash first.
+  wrap(old, `[ "$1" = --check ] && [ -e ${crashing} ] && kill -SEGV $$`);
+  wrap(next, '[ "$1" = --version ] && exec echo nftables v1.1.3');
+  await node.agent.stop();
+  onTestFinished(async () => {
+    await node.agent.stop();
+    await node.agent.start({});
+  });
+  await node.agent.start({ flags: ['--nft', `${old},${next}`] });
+  writeFileSync(crashing, '');
+  expect(await diagnose(node)).toEqual(one(`^note kernel: ${old} crashes .* will change to ${next} `));
+
+  await node.agent.restart();
+  expect(await diagnose(node)).toEqual(one(`^warning kernel: poolport uses nft 1.1.3 .${next}., .* crash`));
 });
 
 test("the conntrack table is full (its limit is the whole machine's, so a file stands in for that)", async () => {
@@ -163,7 +229,7 @@ describe('beside iptables', async () => {
     await iptables('-P FORWARD DROP');
     await iptables('-t nat -A PREROUTING -p tcp --dport 30500 -j DNAT --to 10.0.0.1');
     await iptables('-t nat -A PREROUTING -p tcp -m multiport --dports 30501,30502 -j DNAT --to 10.0.0.1');
-    await iptables('-t mangle -A PREROUTING -j MARK --set-xmark 0x1000/0x1000');
+    await iptables('-t mangle -A PREROUTING -m connlabel --label 5 --set');
     await node.run('iptables-legacy', '-A', 'FORWARD', '-j', 'DROP');
     expect(await diagnose(node)).toEqual(
       [
@@ -171,7 +237,7 @@ describe('beside iptables', async () => {
         /^unseen forward: iptables-legacy/,
         /^warning dnat: .*port 30500/,
         /^unseen dnat: .*ports of 1 iptables DNAT rule/,
-        /^unseen mark: .*marks of 1 iptables rule/,
+        /^unseen mark: .*label bits of 1 rule/,
         /^unseen mark: iptables-legacy/,
       ].flatMap(one),
     );

@@ -1,14 +1,15 @@
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import { messageOf } from '../../util/errors.ts';
 import { count } from '../../util/text.ts';
-import { columns, json, keyword, type Piece, paragraphs, print, styled } from '../terminal.ts';
-import { checkAgent, checkPool, checkSource } from './cluster.ts';
+import { columns, json, keyword, line, type Piece, paragraphs, print, styled } from '../terminal.ts';
+import { checkAgent, checkSource } from './cluster.ts';
 import { MissingFlag, unseen } from './diagnostics.ts';
 import { checkDnat } from './dnat.ts';
 import { type AgentFlags, type Facts, gatherFacts } from './facts.ts';
 import { checkForward } from './forward.ts';
-import { checkConntrack, checkKernel } from './kernel.ts';
-import { checkMark } from './mark.ts';
+import { checkConntrack, checkKernel, nftInUse } from './kernel.ts';
+import { checkLabels } from './labels.ts';
+import { checkNode } from './node.ts';
 import { checkProxy } from './proxy.ts';
 
 export interface DoctorOptions extends AgentFlags {
@@ -22,12 +23,12 @@ type Row = Omit<Diagnostic, 'severity'> & { readonly severity: Diagnostic['sever
 const CHECKS: readonly { name: string; subject: string; run: Check }[] = [
   { name: 'kernel', subject: "privileges, nft, and the kernel's features", run: checkKernel },
   { name: 'agent', subject: 'running, ready and enforcing', run: checkAgent },
-  { name: 'source', subject: "the agent's RBAC, or its manifests", run: checkSource },
-  { name: 'pool', subject: 'the Node and its pool label', run: checkPool },
+  { name: 'source', subject: "the agent's RBAC and CRDs, or its manifests", run: checkSource },
+  { name: 'pool', subject: 'the Node, its pool label and its addresses', run: checkNode },
   { name: 'proxy', subject: "kube-proxy's rules and addresses; IPVS and eBPF", run: checkProxy },
   { name: 'forward', subject: "other programs' forward chains", run: checkForward },
-  { name: 'dnat', subject: "other programs' DNAT rules in the guard range", run: checkDnat },
-  { name: 'mark', subject: 'other users of the mark bit', run: checkMark },
+  { name: 'dnat', subject: "other programs' DNAT rules that the guard hides", run: checkDnat },
+  { name: 'mark', subject: "other users of poolport's conntrack label bits", run: checkLabels },
   { name: 'conntrack', subject: 'room in the table', run: checkConntrack },
 ];
 
@@ -38,8 +39,9 @@ export async function doctor(options: DoctorOptions): Promise<void> {
   if (all.some(({ severity }) => severity === 'error' || (options.strict && severity === 'warning'))) {
     process.exitCode = 1;
   }
+  const nft = await nftInUse(facts);
   if (options.output === 'json')
-    return print(json({ format: 1, checks: CHECKS.map(({ name }) => name), findings: all }));
+    return print(json({ format: 1, nft, checks: CHECKS.map(({ name }) => name), findings: all }));
 
   const rows = results.flatMap(({ name, subject, findings }): Piece[][] => {
     if (findings.length === 0) return [[keyword('ok'), name, styled('dim', subject)]];
@@ -48,7 +50,9 @@ export async function doctor(options: DoctorOptions): Promise<void> {
       ['', '', `${finding.severity === 'unseen' ? 'to see' : 'fix'}: ${finding.fix}`],
     ]);
   });
-  print(paragraphs(columns(rows), [summary(all)]));
+  const user = 'ready' in facts.agent ? 'The agent uses' : 'An agent would use';
+  const inUse = nft ? [line(`${user} ${nft.program}, version ${nft.version}.`)] : [];
+  print(paragraphs(columns(rows), inUse, [summary(all)]));
 }
 
 /** A check that cannot run says so, and never counts as passed. What was not seen is printed as its own severity. */

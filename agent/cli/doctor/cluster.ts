@@ -1,12 +1,10 @@
-// The agent, its rights and its Node.
-import type { V1SelfSubjectAccessReview } from '@kubernetes/client-node';
-import { hasStatus } from '../../cluster/api/client.ts';
+// The agent, its rights and its CRDs.
+import type { V1APIResourceList, V1SelfSubjectAccessReview } from '@kubernetes/client-node';
+import { type ApiClient, hasStatus } from '../../cluster/api/client.ts';
 import { type Kind, kindsReadWith } from '../../cluster/kinds.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
-import { poolOf } from '../../model/objects.ts';
 import { messageOf } from '../../util/errors.ts';
-import { quote } from '../../util/text.ts';
-import { MODE_MEANINGS } from '../wording.ts';
+import { describeDelay, MODE_MEANINGS } from '../wording.ts';
 import { error, note, warning } from './diagnostics.ts';
 import type { AgentFlags, Facts } from './facts.ts';
 
@@ -17,6 +15,9 @@ export function checkAgent({ agent }: Facts): Diagnostic[] {
   if (!agent.ready) findings.push(error('not_ready', 'the agent is not ready, so it decides no port', seeLog));
   else if (agent.offline)
     findings.push(warning('offline', 'the agent cannot read its source, and serves what it last saw', seeLog));
+  const delay = describeDelay(agent);
+  if (agent.ready && delay)
+    findings.push(error('behind', `${delay}, so a port that should be closed may be open`, seeLog));
   if (agent.mode !== 'enforce') {
     const fix = 'to enforce, check --mode, the Node label poolport.dev/mode and the file "disabled" in --state-dir';
     findings.push(note('mode', `the mode is ${MODE_MEANINGS[agent.mode]}`, fix));
@@ -24,18 +25,28 @@ export function checkAgent({ agent }: Facts): Diagnostic[] {
   return findings;
 }
 
-interface Right extends Pick<Kind, 'group' | 'plural' | 'withoutIt'> {
+interface Right extends Pick<Kind, 'group' | 'version' | 'plural' | 'withoutIt'> {
   readonly verbs: readonly string[];
   readonly optional?: boolean;
 }
 
+const CORE = { group: '', version: 'v1' };
+const CUSTOM = { group: 'poolport.dev', version: 'v1alpha1' };
+
 function rightsFor(flags: AgentFlags): Right[] {
-  const events = { group: '', plural: 'events', withoutIt: 'owners hear of no clash', optional: true };
-  const publish = { group: '', plural: 'pods', withoutIt: 'pods never learn their published ports', verbs: ['patch'] };
+  const events = { ...CORE, plural: 'events', withoutIt: 'owners hear of no clash', optional: true };
+  const publish = { ...CORE, plural: 'pods', withoutIt: 'pods never learn their published ports', verbs: ['patch'] };
+  const reports = {
+    ...CUSTOM,
+    plural: 'portreports',
+    withoutIt: '"poolport fleet" cannot confirm this node',
+    optional: true,
+  };
   return [
     ...kindsReadWith(flags).map((kind) => ({ ...kind, verbs: ['list', 'watch'] })),
     { ...events, verbs: ['create', 'get', 'patch'] },
     ...(flags.publishRange === 'off' ? [] : [publish]),
+    ...(flags.report === 'off' ? [] : [{ ...reports, verbs: ['create', 'patch'] }]),
   ];
 }
 
@@ -56,7 +67,13 @@ export async function checkSource(facts: Facts): Promise<Diagnostic[]> {
   };
   const findings: Diagnostic[] = [];
   try {
+    const served = await customResources(client);
     for (const right of rightsFor(facts.flags)) {
+      if (right.group === CUSTOM.group && !served.includes(right.plural)) {
+        const cause = `the CRD ${right.plural}.${right.group} is not installed, so ${right.withoutIt}`;
+        findings.push(warning('no_crd', cause, 'apply daemonset/poolport.yaml, or upgrade the Helm release'));
+        continue;
+      }
       const allowed = await Promise.all(right.verbs.map((verb) => may(verb, right)));
       const missing = right.verbs.filter((_, index) => !allowed[index]);
       if (missing.length === 0) continue;
@@ -73,22 +90,13 @@ export async function checkSource(facts: Facts): Promise<Diagnostic[]> {
   return findings;
 }
 
-export async function checkPool(facts: Facts): Promise<Diagnostic[]> {
-  const { nodeName = '', poolLabel, orphanNodes, manifests } = facts.flags;
-  const { agent } = facts;
-  // The agent's word is enough, and is there even when the API server is not.
-  if ('ready' in agent && agent.pool !== null) return [];
-  const node = await facts.node();
-  if (node === undefined && !(manifests && (await facts.manifests()).nodes.size === 0)) {
-    return [
-      error('no_node', `there is no Node ${quote(nodeName)}`, 'set --node-name to a name from "kubectl get nodes"'),
-    ];
+/** From discovery, which takes no right. */
+async function customResources(client: ApiClient): Promise<string[]> {
+  try {
+    const { resources } = await client.json<V1APIResourceList>(`/apis/${CUSTOM.group}/${CUSTOM.version}`);
+    return resources.map(({ name }) => name);
+  } catch (failure) {
+    if (hasStatus(failure, 404)) return [];
+    throw failure;
   }
-  if (node !== undefined && poolOf(node, poolLabel) !== undefined) return [];
-  const similar = Object.keys(node?.labels ?? {}).find((key) => key !== poolLabel && /pool/i.test(key));
-  const label = manifests
-    ? `give it a Node with that label in ${manifests}`
-    : `kubectl label node ${nodeName} ${poolLabel}=POOL`;
-  const cause = `the Node has no label ${poolLabel}, so it is in no pool and every Service with a listen rule is ${orphanNodes} here`;
-  return [warning('no_pool', cause, similar ? `set --pool-label ${similar}, or: ${label}` : label)];
 }

@@ -1,11 +1,30 @@
 import type { Command } from 'commander';
-import { apiFlags, flag, nodeNameFlag, policyFlags, programFlags, stateDirFlag, switchFlag } from '../flags.ts';
+import {
+  apiFlags,
+  flag,
+  nftFlag,
+  nodeNameFlag,
+  policyFlags,
+  programFlags,
+  reportFlag,
+  stateDirFlag,
+  switchFlag,
+} from '../flags.ts';
 import { defineCommand, inGroup, outputFlag } from '../options.ts';
 import type { DoctorOptions } from './action.ts';
 
 export function doctorCommand(): Command {
   const manifests = flag('--manifests <path>', 'the file or folder that stands in for the API server');
-  const agentFlags = [nodeNameFlag(), stateDirFlag(), ...apiFlags(), manifests, ...policyFlags(), ...programFlags()];
+  const agentFlags = [
+    nodeNameFlag(),
+    stateDirFlag(),
+    ...apiFlags(),
+    manifests,
+    ...policyFlags(),
+    ...programFlags(),
+    nftFlag(),
+    reportFlag(),
+  ];
   return defineCommand('doctor', {
     description: 'find what on this node would defeat the agent; changes nothing',
     options: [

@@ -1,19 +1,23 @@
-// The guard closes every port of its range that nothing claims, and so hides other programs' DNAT rules there.
+// The guard closes the ports that nothing claims, and so hides other programs' DNAT rules there, such as Docker's.
 import { Networks } from '../../model/addresses.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
-import { contains, formatSpan, overlaps, type Span } from '../../model/ports.ts';
+import { contains, formatSpan, MAX_PORT, overlaps, PROTOCOLS, type Protocol, type Span } from '../../model/ports.ts';
 import { count, some } from '../../util/text.ts';
 import { unseen, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
 import { at, cidrOf, placeOf, type Rule, type Ruleset, requiredOf, usesXt, valuesOf, within } from './ruleset.ts';
 
+const EVERY_PORT: Span = { first: 1, last: MAX_PORT };
 const PORT_EXTENSIONS = ['multiport', 'tcp', 'udp', 'sctp'];
 
 export async function checkDnat(facts: Facts): Promise<Diagnostic[]> {
   const { guardRange } = facts.flags;
-  if (guardRange === 'off') return [];
+  const selected = 'ready' in facts.agent && facts.agent.policies.length > 0 ? facts.agent : undefined;
+  const guarded = selected ? EVERY_PORT : guardRange;
+  if (guarded === 'off') return [];
   const ruleset = await facts.ruleset();
-  const granted = facts.ports.filter(({ kind, state }) => kind === 'hostPort' && state !== 'closed');
+  // A hostPort that a policy closes is meant to be hidden.
+  const hostPorts = facts.ports.filter(({ kind, state }) => kind === 'hostPort' && (selected || state !== 'closed'));
   const findings: Diagnostic[] = [];
   let opaque = 0;
   for (const rule of ruleset.rules) {
@@ -21,16 +25,29 @@ export async function checkDnat(facts: Facts): Promise<Diagnostic[]> {
       continue;
     // portmap's multiport rule leads to one plain rule for each port, which is judged in its turn.
     if (usesXt(rule, ...PORT_EXTENSIONS) && !ruleset.targetOf(rule)) opaque++;
-    const hidden = (await portsOf(rule))
-      .filter((ports) => overlaps(ports, guardRange))
-      .filter(({ first, last }) => first !== last || !granted.some((port) => contains(port, first)));
+    const protocol = protocolOf(rule);
+    const passes = [...hostPorts, ...(selected?.passes ?? [])].filter((one) => !protocol || one.protocol === protocol);
+    const hidden = (await portsOf(rule, facts)).filter(
+      (ports) =>
+        overlaps(ports, guarded) && !passes.some((one) => contains(one, ports.first) && contains(one, ports.last)),
+    );
     if (hidden.length === 0) continue;
     const cause = `rule ${placeOf(rule)} translates port ${some(hidden.map(formatSpan))}, which the guard closes first`;
-    findings.push(warning('hidden_dnat', cause, `move it out of ${formatSpan(guardRange)}, or narrow --guard-range`));
+    const entry = `{ports: [${hidden.map((ports) => `${formatSpan(ports)}${protocol ? `/${protocol}` : ''}`).join(', ')}]}`;
+    const fix = selected
+      ? `to let it through, add this entry to the allow list of PortPolicy ${selected.policies[0]}: ${entry}`
+      : `move it out of ${formatSpan(guarded)}, or narrow --guard-range`;
+    findings.push(warning('hidden_dnat', cause, fix));
   }
   const cause = `nft cannot show the ports of ${count(opaque, 'iptables DNAT rule')}`;
   if (opaque > 0) findings.push(unseen(cause, 'on the host: iptables-save -t nat'));
   return [...findings, ...unseenLegacy('nat', 'iptables-legacy-save -t nat')];
+}
+
+/** Missing for a rule on any protocol's port. */
+function protocolOf(rule: Rule): Protocol | undefined {
+  const field = [...within(rule.expr)].find((part) => at(part, 'payload', 'field') === 'dport');
+  return PROTOCOLS.find((protocol) => protocol === at(field, 'payload', 'protocol'));
 }
 
 function ofKubeProxy({ table, chain }: Rule): boolean {
@@ -60,10 +77,10 @@ async function mayBeLocal(rule: Rule, facts: Facts): Promise<boolean> {
 }
 
 /** From `tcp dport ...`, or from the keys of `dnat to tcp dport map ...`. */
-async function portsOf(rule: Rule): Promise<Span[]> {
+async function portsOf(rule: Rule, { nft }: Facts): Promise<Span[]> {
   const map = [...within(rule.expr)].find((part) => at(part, 'map', 'key', 'payload', 'field') === 'dport');
   const operand = requiredOf(rule, 'dport') ?? at(map, 'map', 'data');
-  return (await valuesOf(operand, rule)).flatMap((value) => {
+  return (await valuesOf(nft, operand, rule)).flatMap((value) => {
     const range = at(value, 'range');
     const [first, last] = Array.isArray(range) ? range : [value, value];
     return typeof first === 'number' && typeof last === 'number' ? { first, last } : [];

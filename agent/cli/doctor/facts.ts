@@ -2,19 +2,20 @@
 import type { V1Node } from '@kubernetes/client-node';
 import { ApiClient } from '../../cluster/api/client.ts';
 import { slimNode } from '../../cluster/slim.ts';
+import { Nft } from '../../dataplane/nft/nft.ts';
 import type { Inventory } from '../../fleet/inventory.ts';
 import { allAddresses, IPVS_LINK, isLinkLocal } from '../../host/links.ts';
 import { readProc } from '../../host/proc.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import type { Node } from '../../model/objects.ts';
-import type { ApiLocation, PolicySettings, RuleSettings } from '../../model/settings.ts';
+import type { ApiLocation, PolicySettings, RuleSettings, Settings } from '../../model/settings.ts';
 import type { Status } from '../../model/status.ts';
 import { systemExec } from '../../util/exec.ts';
 import { tryAgent } from '../ask-agent.ts';
 import { MissingFlag, unseen } from './diagnostics.ts';
 import { type Ruleset, readRuleset } from './ruleset.ts';
 
-export interface AgentFlags extends PolicySettings, ApiLocation, RuleSettings {
+export interface AgentFlags extends PolicySettings, ApiLocation, RuleSettings, Pick<Settings, 'report' | 'nft'> {
   readonly nodeName?: string;
   readonly stateDir: string;
   readonly manifests?: string;
@@ -26,6 +27,8 @@ export interface Facts {
   /** Or why it could not be asked. */
   readonly agent: Status | Diagnostic;
   readonly ports: Status['ports'];
+  /** The agent's, which gives way to the next of `--nft` if it crashes. */
+  readonly nft: Nft;
   ruleset(): Promise<Ruleset>;
   addresses(): Promise<string[]>;
   client(): Promise<ApiClient>;
@@ -36,12 +39,14 @@ export interface Facts {
 
 export async function gatherFacts(given: AgentFlags): Promise<Facts> {
   const agent = await tryAgent(given.stateDir);
-  const flags = 'cause' in agent ? given : { ...given, ...flagsOf(agent) };
+  const flags = 'cause' in agent ? given : flagsOf(agent, given);
+  const nft = new Nft({ programs: flags.nft });
   const facts: Facts = {
+    nft,
     flags,
     agent,
     ports: 'cause' in agent ? [] : agent.ports,
-    ruleset: once(readRuleset),
+    ruleset: once(() => readRuleset(nft)),
     addresses: once(readAddresses),
     client: once(() => connect(flags)),
     node: once(() => readNode(facts)),
@@ -56,8 +61,11 @@ async function readAddresses(): Promise<string[]> {
   return all.filter(({ link, address }) => link !== IPVS_LINK && !isLinkLocal(address)).map(({ address }) => address);
 }
 
-function flagsOf({ node, markBit, nodeportAddresses, guard }: Status): Partial<AgentFlags> {
-  return { nodeName: node, markBit, nodeportAddresses, guardRange: guard.range ?? 'off' };
+/** An older agent does not tell them all. */
+function flagsOf(agent: Status, given: AgentFlags): AgentFlags {
+  const { node, labelBit = given.labelBit, report = given.report, nodeportAddresses, guard } = agent;
+  const nft = [agent.nft, ...agent.nftFallbacks];
+  return { ...given, nodeName: node, labelBit, report, nft, nodeportAddresses, guardRange: guard.range ?? 'off' };
 }
 
 async function connect(flags: AgentFlags): Promise<ApiClient> {

@@ -22,11 +22,8 @@ export async function checkProxy(facts: Facts): Promise<Diagnostic[]> {
     return severity('ebpf', `${name} runs here (link ${link}); NodePorts that it serves by eBPF cannot be closed`, fix);
   });
   if (links.has(IPVS_LINK)) {
-    const cause = 'kube-proxy runs in IPVS mode (link kube-ipvs0), which poolport has never been run against';
-    return [
-      ...findings,
-      warning('ipvs', cause, 'probe a closed port from outside, or move kube-proxy to nftables mode'),
-    ];
+    const cause = 'kube-proxy runs in IPVS mode (link kube-ipvs0), so --closed=release acts as reject';
+    return [...findings, note('ipvs', cause, 'if a host process needs a closed port, use another mode of kube-proxy')];
   }
   if (nodePortRules.length > 0) return [...findings, ...(await checkAddresses(facts, nodePortRules))];
   if (legacy.length > 0) return [...legacy, ...findings];
@@ -57,7 +54,8 @@ function kubeProxyRules({ chains }: Ruleset): Rule[] {
 async function checkAddresses(facts: Facts, rules: readonly Rule[]): Promise<Diagnostic[]> {
   const { nodeportAddresses } = facts.flags;
   if (nodeportAddresses === 'all') return [];
-  const cidrs = nodeportAddresses === 'primary' ? ((await facts.node())?.addresses ?? []) : nodeportAddresses;
+  const told = 'ready' in facts.agent && facts.agent.ready ? facts.agent.addresses?.forwarded : undefined;
+  const cidrs = told ?? (nodeportAddresses === 'primary' ? ((await facts.node())?.addresses ?? []) : nodeportAddresses);
   if (cidrs.length === 0) return [];
   const ours = new Networks(cidrs);
   const others = (await facts.addresses()).filter((address) => !ours.has(address));
@@ -67,14 +65,14 @@ async function checkAddresses(facts: Facts, rules: readonly Rule[]): Promise<Dia
     const theirs =
       required === undefined
         ? undefined
-        : new Networks((await valuesOf(required, rule)).flatMap((value) => cidrOf(value) ?? []));
+        : new Networks((await valuesOf(facts.nft, required, rule)).flatMap((value) => cidrOf(value) ?? []));
     for (const address of others) {
       if (familyOf(address) === (rule.family === 'ip6' ? 6 : 4) && (theirs?.has(address) ?? true)) beyond.add(address);
     }
   }
   if (beyond.size === 0) return [];
   const atStake = facts.ports.some(({ state, kind }) => state === 'forwarded' && kind === 'nodePort');
-  const cause = `kube-proxy also serves NodePorts on ${some([...beyond])}, where poolport does not forward, so openyurt.io/topologyKeys does not hold there`;
+  const cause = `kube-proxy also serves NodePorts on ${some([...beyond])}, where poolport does not forward, so topologyKeys, tiers and health checks do not hold there`;
   const fix = 'give kube-proxy --nodeport-addresses=primary, or poolport --nodeport-addresses=all';
   return [(atStake ? warning : note)('addresses', cause, fix)];
 }

@@ -1,8 +1,8 @@
 // Other programs' rules, from nft's JSON (libnftables-json(5)). iptables-nft's rules are among them, but their
 // extensions, such as `-m conntrack` and `-j MARK`, show only as {"xt": {"name": ...}}, without their arguments.
 import { isMapping } from '../../cluster/manifests/schemas.ts';
+import type { Nft } from '../../dataplane/nft/nft.ts';
 import { groupBy } from '../../util/collections.ts';
-import { run } from '../../util/exec.ts';
 
 interface InTable {
   readonly family: string;
@@ -17,7 +17,9 @@ export interface Rule extends InTable {
 
 export interface Chain extends InTable {
   readonly name: string;
+  readonly type?: string;
   readonly hook?: string;
+  readonly prio?: number;
   readonly policy?: string;
   readonly rules: Rule[];
 }
@@ -40,15 +42,15 @@ export interface Ruleset {
   targetOf(rule: Rule): Chain | undefined;
 }
 
-export async function readRuleset(): Promise<Ruleset> {
+export async function readRuleset(nft: Nft): Promise<Ruleset> {
   let items: ListedItem[] = [];
-  for (const { table } of await nft('list', 'tables')) {
+  for (const { table } of await list(nft, 'list', 'tables')) {
     if (table === undefined || !['ip', 'ip6', 'inet'].includes(table.family) || table.name === 'poolport') continue;
     const { family, name } = table;
-    if (name !== 'kube-proxy') items = items.concat(await nft('--terse', 'list', 'table', family, name));
+    if (name !== 'kube-proxy') items = items.concat(await list(nft, '--terse', 'list', 'table', family, name));
     else
       for (const chain of KUBE_PROXY_CHAINS)
-        items = items.concat(await nft('list', 'chain', family, name, chain).catch(() => []));
+        items = items.concat(await list(nft, 'list', 'chain', family, name, chain).catch(() => []));
   }
   const keyOf = ({ family, table }: InTable, chain: unknown): string => `${family} ${table} ${chain}`;
   const rules = items.flatMap(({ rule }) => rule ?? []);
@@ -61,16 +63,16 @@ export async function readRuleset(): Promise<Ruleset> {
   return { chains, rules, targetOf: (rule) => byKey.get(keyOf(rule, rule.expr.map(targetIn).find(Boolean))) };
 }
 
-async function nft(...args: string[]): Promise<ListedItem[]> {
-  return JSON.parse(await run('nft', ['--json', ...args], { timeoutMs: 60_000 })).nftables;
+async function list(nft: Nft, ...args: string[]): Promise<ListedItem[]> {
+  return JSON.parse(await nft.run(['--json', ...args], { timeoutMs: 60_000 })).nftables;
 }
 
 /** The values or keys that an operand stands for: itself, or the elements of an anonymous or named set or map. */
-export async function valuesOf(operand: unknown, { family, table }: InTable): Promise<unknown[]> {
+export async function valuesOf(nft: Nft, operand: unknown, { family, table }: InTable): Promise<unknown[]> {
   let values = at(operand, 'set') ?? [operand];
   if (typeof operand === 'string' && operand.startsWith('@')) {
     const named = [family, table, operand.slice(1)];
-    const items = await nft('list', 'set', ...named).catch(() => nft('list', 'map', ...named));
+    const items = await list(nft, 'list', 'set', ...named).catch(() => list(nft, 'list', 'map', ...named));
     values = items.flatMap(({ set, map }) => (set ?? map)?.elem ?? []);
   }
   return (Array.isArray(values) ? values : [values])

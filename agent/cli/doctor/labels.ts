@@ -1,0 +1,59 @@
+// poolport knows its own flows by some bits of their conntrack label. Nobody else may use those.
+import type { Diagnostic } from '../../model/diagnostics.ts';
+import { LABEL_BITS } from '../../model/settings.ts';
+import { count, some } from '../../util/text.ts';
+import { unseen, warning } from './diagnostics.ts';
+import { type Facts, unseenLegacy } from './facts.ts';
+import { at, type Chain, placeOf, type Rule, usesXt, within } from './ruleset.ts';
+
+const LABEL_SIZE = 128;
+
+export async function checkLabels(facts: Facts): Promise<Diagnostic[]> {
+  const { labelBit } = facts.flags;
+  const { rules, chains } = await facts.ruleset();
+  const users = (first: number): Rule[] =>
+    rules.filter((rule) =>
+      labelsOf(rule).some((bit) => typeof bit === 'number' && bit >= first && bit < first + LABEL_BITS),
+    );
+
+  const findings: Diagnostic[] = [];
+  const clashing = users(labelBit).map((rule) => `rule ${placeOf(rule)}`);
+  if (clashing.length > 0) {
+    const choices = LABEL_SIZE - LABEL_BITS + 1;
+    const firsts = Array.from({ length: choices }, (_, index) => (labelBit + index) % choices);
+    const free = firsts.find((first) => users(first).length === 0);
+    const cause = `conntrack label bits ${labelBit}-${labelBit + LABEL_BITS - 1} are also used by ${some(clashing)}, so flows may be masqueraded or cut wrongly`;
+    const fix = `set --label-bit ${free}, which no rule that doctor can read uses`;
+    findings.push(warning('label', cause, free === undefined ? 'free these bits in the other program' : fix));
+  }
+  for (const { family, table, name } of chains.filter(seesScratchValues)) {
+    const cause = `chain ${family} ${table} ${name} uses the ct mark or the priority, at the point where poolport borrows them to choose a backend`;
+    findings.push(warning('scratch', cause, 'give that chain a priority other than -100 and -99'));
+  }
+  // nft prints a name for each bit that connlabel.conf has one for.
+  const opaque = rules.filter(
+    (rule) => usesXt(rule, 'connlabel') || labelsOf(rule).some((bit) => typeof bit === 'string'),
+  );
+  if (opaque.length > 0) {
+    const cause = `nft cannot show the label bits of ${count(opaque.length, 'rule')}`;
+    findings.push(unseen(cause, 'on the host: iptables-save | grep connlabel; cat /etc/connlabel.conf'));
+  }
+  return [...findings, ...unseenLegacy('', 'iptables-legacy-save | grep connlabel')];
+}
+
+/** Only a filter chain can run between poolport's NAT chain and the chain that restores the two fields. */
+function seesScratchValues({ type, hook, prio, rules }: Chain): boolean {
+  if (type === 'nat' || (hook !== 'prerouting' && hook !== 'output') || (prio !== -100 && prio !== -99)) return false;
+  const parts = rules.flatMap(({ expr }) => [...within(expr)]);
+  return parts.some((part) => at(part, 'ct', 'key') === 'mark' || at(part, 'meta', 'key') === 'priority');
+}
+
+/** The bits, or their names, that a rule tests or sets. */
+function labelsOf({ expr }: Rule): unknown[] {
+  return expr
+    .filter((part) => [...within(part)].some((inner) => at(inner, 'ct', 'key') === 'label'))
+    .flatMap((part) => [
+      ...within([at(part, 'match', 'left'), at(part, 'match', 'right'), at(part, 'mangle', 'value')]),
+    ])
+    .filter((value) => value !== 'label');
+}
