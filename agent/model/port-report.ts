@@ -44,7 +44,7 @@ export interface Seen {
   readonly allServices: string;
   readonly allLabels: string;
   /** The resource version up to which each watch was applied. Empty when unknown. */
-  readonly versions: { readonly services: string; readonly policies: string; readonly node: string };
+  readonly versions: Readonly<Record<'services' | 'policies' | 'node' | 'pods', string>>;
 }
 
 export interface BackendCounts {

@@ -6,7 +6,7 @@ import { HOST, RULES, SETTINGS } from './records.ts';
 
 /** What an agent enforces once it has read these records, up to this resource version. */
 export function enforcedFor(records, { version = 1, changes = version, settings = {}, ...input } = {}) {
-  const versions = { services: `${version}`, policies: `${version}`, node: `${version}` };
+  const versions = { services: `${version}`, policies: `${version}`, node: `${version}`, pods: `${version}` };
   return new Planner({ ...SETTINGS, ...settings }).plan({
     mode: 'enforce',
     rules: RULES,

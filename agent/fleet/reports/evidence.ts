@@ -13,7 +13,7 @@ import { some } from '../../util/text.ts';
 import type { Expected } from './expected.ts';
 import type { Version } from './history.ts';
 import type { Report } from './parse.ts';
-import type { FleetView } from './view.ts';
+import { claimsOfPlaced, type FleetView, type PodClaims } from './view.ts';
 
 const NO_POLICIES = 'AAAAAAAA';
 /** How many of the latest changes are searched for the names of Services. */
@@ -27,9 +27,11 @@ export class Evidence {
   readonly #serviceVersions: readonly Version<Service>[];
   /** Those that differ from the present, newest first. */
   readonly #past: { readonly services: readonly Version<Service>[]; readonly policies: readonly Version<PortPolicy>[] };
+  /** The same for pods, by the node that they bear on. */
+  readonly #pastPods: ReadonlyMap<string | undefined, readonly Version<PodClaims>[]>;
 
   constructor(view: FleetView, expected: Expected) {
-    const { history, services, policies } = view;
+    const { history, services, policies, pods } = view;
     this.#view = view;
     this.#expected = expected;
     this.#pods = groupBy(view.pods.values(), ({ node }) => node);
@@ -38,6 +40,10 @@ export class Evidence {
       services: this.#serviceVersions.filter(({ key, record }) => !sameData(record, services.get(key))),
       policies: history.policies.newestFirst().filter(({ key, record }) => !sameData(record, policies.get(key))),
     };
+    this.#pastPods = groupBy(
+      history.pods.newestFirst().filter(({ key, record }) => !sameData(record, claimsOfPlaced(pods.get(key)))),
+      ({ key, record }) => (record ?? pods.get(key))?.node,
+    );
   }
 
   podsOn(node: Node): Pod[] {
@@ -118,10 +124,14 @@ export class Evidence {
     return changed.length === 0 ? 'the Services' : `Service ${some([...new Set(changed)], 2)}`;
   }
 
-  #ofPods(node: Node, { flags, digests: reported }: Report): string | undefined {
+  #ofPods(node: Node, { flags, seen, digests: reported }: Report): string | undefined {
     // A node that a policy selects reads its pods whatever its flags say.
     if (!flags.watchesPods && reported.policies === NO_POLICIES) return undefined;
-    return reported.pods === digests.digestOfPods(this.podsOn(node)) ? undefined : "the node's pods";
+    if (reported.pods !== digests.digestOfPods(this.podsOn(node))) return "the node's pods";
+    // An agent that has not read its pods cannot have applied a change to them.
+    if (seen.versions.pods === '') return undefined;
+    const [reverted] = newerThan(seen.versions.pods, this.#pastPods.get(node.name) ?? []);
+    return reverted && `Pod ${reverted.key}`;
   }
 }
 

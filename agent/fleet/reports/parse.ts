@@ -40,7 +40,7 @@ const ReportSchema = v.object({
     seen: v.object({
       time: v.pipe(v.string(), v.isoTimestamp()),
       ...v.entriesFromList(['allServices', 'allLabels'], v.string()),
-      versions: v.object(v.entriesFromList(['services', 'policies', 'node'], v.string())),
+      versions: v.object(v.entriesFromList(['services', 'policies', 'node', 'pods'], v.optional(v.string(), ''))),
     }),
     counts: v.object(
       v.entriesFromList(

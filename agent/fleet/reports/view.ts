@@ -1,7 +1,7 @@
 import type { V1Node, V1Pod } from '@kubernetes/client-node';
 import { slimNode, slimPod } from '../../cluster/slim.ts';
 import type { Node, Pod, PortPolicy, Service } from '../../model/objects.ts';
-import { hashOfPod } from '../../policy/digests.ts';
+import { type Hash, hashOfPod } from '../../policy/digests.ts';
 import { History } from './history.ts';
 import type { Report } from './parse.ts';
 
@@ -17,6 +17,12 @@ export interface PlacedPod {
   readonly node: string;
 }
 
+/** As much of a pod as tells whether it asked something else of a node. */
+export interface PodClaims {
+  readonly hash: Hash;
+  readonly node: string;
+}
+
 /** What the cluster asks, what it asked lately, and what the nodes report. Keys are names, with the namespace if any. */
 export class FleetView {
   readonly nodes = new Map<string, FleetNode>();
@@ -29,6 +35,7 @@ export class FleetView {
     nodes: new History<Node>(),
     services: new History<Service>(),
     policies: new History<PortPolicy>(),
+    pods: new History<PodClaims>(),
   };
   /** Rises with each change of `services` or `policies`. */
   revision = 0;
@@ -47,4 +54,8 @@ export function slimPlacedPod(object: V1Pod): PlacedPod | undefined {
   const pod = slimPod(object);
   const node = object.spec?.nodeName;
   return pod && node && hashOfPod(pod) !== 0 ? { pod, node } : undefined;
+}
+
+export function claimsOfPlaced(placed: PlacedPod | undefined): PodClaims | undefined {
+  return placed && { hash: hashOfPod(placed.pod), node: placed.node };
 }

@@ -1,6 +1,5 @@
 // Fills a `FleetView` with one list of each kind, and keeps it current with one watch.
 import { setMaxListeners } from 'node:events';
-
 import { type ApiClient, hasStatus, type Query } from '../../cluster/api/client.ts';
 import { describeFailure } from '../../cluster/api/locate.ts';
 import { Reflector } from '../../cluster/api/reflector.ts';
@@ -12,9 +11,9 @@ import { PORT_REPORTS } from '../../model/port-report.ts';
 import { Fatal } from '../../util/errors.ts';
 import { sameData } from '../../util/same-data.ts';
 import { sleep, Wakeup } from '../../util/wait.ts';
-import { type History, type Replay, replay } from './history.ts';
+import { type History, type Replay, replay, type Version } from './history.ts';
 import { parseReport } from './parse.ts';
-import { FleetView, slimFleetNode, slimPlacedPod } from './view.ts';
+import { claimsOfPlaced, FleetView, slimFleetNode, slimPlacedPod } from './view.ts';
 
 const RETRY_MS = 1000;
 /** How long a busy server is waited for in silence. It answers 429 while it fills the cache of a new CRD, too. */
@@ -85,8 +84,18 @@ export class FleetWatch {
       slim: parseReport,
       optional: true,
     });
-    if (pods)
-      this.#follow({ path: pathOf(KINDS.pods), query: only('spec.nodeName'), into: view.pods, slim: slimPlacedPod });
+    if (!pods) return;
+    this.#follow({
+      path: pathOf(KINDS.pods),
+      query: only('spec.nodeName'),
+      into: view.pods,
+      slim: slimPlacedPod,
+      remember: (object) => {
+        const version = versionOf(object, claimsOfPlaced(slimPlacedPod(object)));
+        // Most pods never claim a port.
+        if (version.record || view.history.pods.of(version.key).length > 0) view.history.pods.add(version);
+      },
+    });
   }
 
   /** Whether the view is whole and current. */
@@ -190,11 +199,12 @@ function rememberIn<T extends Watched, Slim>(
   history: History<Slim>,
   slim: (object: T) => Slim | undefined,
 ): (object: T) => void {
-  return (object: T): void => {
-    const { namespace, name = '', resourceVersion } = object.metadata ?? {};
-    const key = namespace ? keyOf({ namespace, name }) : name;
-    history.add({ key, record: slim(object), resourceVersion: Number(resourceVersion) });
-  };
+  return (object: T): void => history.add(versionOf(object, slim(object)));
+}
+
+function versionOf<Slim>({ metadata }: Watched, record: Slim | undefined): Version<Slim> {
+  const { namespace, name = '', resourceVersion } = metadata ?? {};
+  return { key: namespace ? keyOf({ namespace, name }) : name, record, resourceVersion: Number(resourceVersion) };
 }
 
 /** One reading. */

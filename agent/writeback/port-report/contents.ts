@@ -24,7 +24,7 @@ export function reportOf({ desired, digests, syncsFail, backends, flags, bootID,
   const { mode, outcome, records, origin } = desired;
   const enforcing = mode === 'enforce' && digests !== NO_DIGESTS;
   const exposed = enforcing ? exposedBy(outcome) : exposedWithoutRules(records);
-  const { services = '', policies = '', node = '' } = origin.progress?.versions ?? {};
+  const versions = { services: '', policies: '', node: '', pods: '', ...origin.progress?.versions };
   return {
     version: VERSION,
     mode,
@@ -37,7 +37,7 @@ export function reportOf({ desired, digests, syncsFail, backends, flags, bootID,
       time: time.toISOString(),
       allServices: digestOfAllServices(records.services),
       allLabels: digestOfAllLabels(records.node),
-      versions: { services, policies, node },
+      versions,
     },
     counts: {
       exposed: exposed.length,
