@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { ApiClient } from '../../cluster/api/client.ts';
 import { locate } from '../../cluster/api/locate.ts';
-import { noNodeSelected } from '../../fleet/reports/selection.ts';
+import { checkSelection } from '../../fleet/reports/selection.ts';
 import { Judge } from '../../fleet/reports/states.ts';
 import { readFleet } from '../../fleet/reports/watch.ts';
 import { parsePatterns } from '../../model/patterns.ts';
@@ -26,7 +26,7 @@ export async function fleet(options: FleetOptions): Promise<void> {
   const { view, lacksReportCrd } = await readFleet(client, { pods: true });
   const now = client.serverTime();
   const nodes = new Judge(view, { poolLabel, pools: pool && parsePatterns(pool) }).states(now);
-  if (nodes.length === 0) throw noNodeSelected(view, pool, poolLabel);
+  checkSelection(nodes, view, options);
   if (lacksReportCrd) console.error(`poolport: ${NO_CRD}`);
   // Set first, since a closed pipe ends the program.
   if (nodes.some(({ state }) => state !== 'current')) process.exitCode = 1;

@@ -1,7 +1,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { ApiClient } from '../../cluster/api/client.ts';
 import { locate } from '../../cluster/api/locate.ts';
-import { noNodeSelected } from '../../fleet/reports/selection.ts';
+import { checkSelection } from '../../fleet/reports/selection.ts';
 import { Judge, type NodeState } from '../../fleet/reports/states.ts';
 import { FleetWatch } from '../../fleet/reports/watch.ts';
 import { describeOwner, keyOf, type Named } from '../../model/objects.ts';
@@ -77,7 +77,7 @@ async function untilSettled({ watch, client, progress, service }: Waiting, optio
     progress.warn(trouble ? `${trouble.message} (retrying)` : watch.lacksReportCrd ? NO_CRD : undefined);
     if (watch.ready) {
       const nodes = judge.states(client.serverTime());
-      if (nodes.length === 0) throw noNodeSelected(watch.view, pool, poolLabel);
+      if (!checked || nodes.length === 0) checkSelection(nodes, watch.view, options);
       if (service && !checked) checkIsKnown(service, watch, nodes);
       checked = true;
       const confirmed = nodes.filter(({ state }) => state === 'current').length;

@@ -1,13 +1,36 @@
 import { poolOf } from '../../model/objects.ts';
+import { matchesPatterns, parsePatterns } from '../../model/patterns.ts';
 import { Fatal } from '../../util/errors.ts';
 import { didYouMean } from '../../util/spelling.ts';
 import { printable, quote } from '../../util/text.ts';
+import type { NodeState } from './states.ts';
 import type { FleetView } from './view.ts';
 
-/** Selecting no node is an error, so that a typo cannot pass for a fleet that is current. */
-export function noNodeSelected(view: FleetView, patterns: readonly string[] | undefined, poolLabel: string): Fatal {
-  if (patterns === undefined) return new Fatal('the cluster has no nodes; check --kubeconfig and --context', 2);
+interface Selection {
+  readonly pool?: readonly string[];
+  readonly poolLabel: string;
+}
+
+/** Each entry of `--pool` must select a node, so that a typo cannot pass for a pool that is current. */
+export function checkSelection(selected: readonly NodeState[], view: FleetView, { pool, poolLabel }: Selection): void {
+  if (view.nodes.size === 0) throw new Fatal('the cluster has no nodes; check --kubeconfig and --context', 2);
+  if (pool === undefined) return;
+  const included = pool.filter((entry) => !entry.startsWith('-'));
+  if (included.length === 0)
+    throw new Fatal(`--pool only excludes, so it selects no node; write ${quote(['*', ...pool].join(','))}`, 2);
+  const found = [...new Set(selected.flatMap((node) => [node.pool, node.report?.pool || undefined]))];
+  const unmatched = included.find((entry) => {
+    const patterns = parsePatterns([entry]);
+    return !found.some((name) => matchesPatterns(patterns, name));
+  });
+  if (unmatched === undefined) return;
   const pools = new Set([...view.nodes.values()].flatMap((node) => poolOf(node, poolLabel) ?? []));
-  const fix = didYouMean(patterns[0] ?? '', pools, `see "kubectl get nodes -L ${poolLabel}"`);
-  return new Fatal(printable(`no node is in a pool that matches ${quote(patterns.join(','))}; ${fix}`), 2);
+  const patterns = parsePatterns([unmatched]);
+  if ([...pools].some((name) => matchesPatterns(patterns, name))) {
+    // Its pools exist, and other entries exclude them.
+    if (selected.length > 0) return;
+    throw new Fatal(`no node is in a pool that matches ${quote(pool.join(','))}; exclude fewer pools`, 2);
+  }
+  const fix = didYouMean(unmatched, pools, `see "kubectl get nodes -L ${poolLabel}"`);
+  throw new Fatal(printable(`no node is in a pool that matches ${quote(unmatched)}; ${fix}`), 2);
 }

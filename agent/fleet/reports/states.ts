@@ -41,6 +41,8 @@ type Verdict = readonly [State, reason?: string];
 export class Judge {
   readonly #view: FleetView;
   readonly #goal: Goal;
+  /** A node stays selected once it is, so that `wait` sees it through a move to another pool. */
+  readonly #selected = new Set<string>();
   #expected: Expected;
 
   constructor(view: FleetView, goal: Goal) {
@@ -62,7 +64,9 @@ export class Judge {
       const pool = poolOf(node, report?.flags.poolLabel ?? this.#goal.poolLabel);
       const { pools } = this.#goal;
       // A node that has been moved out of a pool serves that pool's ports until it confirms the move.
-      if (pools && !matchesPatterns(pools, pool) && !matchesPatterns(pools, report?.pool || undefined)) continue;
+      if (!pools || matchesPatterns(pools, pool) || matchesPatterns(pools, report?.pool || undefined))
+        this.#selected.add(node.name);
+      if (!this.#selected.has(node.name)) continue;
 
       const [state, reason] = report
         ? (staleness(node, report, now) ?? this.#verdict(node, report, evidence))
