@@ -11,9 +11,9 @@ const MAX_PACKED_LENGTH = 28_000;
 /** These keep a forged report from using up its reader's memory. */
 const MAX_UNPACKED_BYTES = 16 << 20;
 const MAX_ITEMS = 250_000;
-const MAX_LISTED = 2_500_000;
+const MAX_LISTED_LENGTH = 32 << 20;
 
-const Texts = v.array(v.nullable(v.string()));
+const Texts = v.array(v.nullable(v.pipe(v.string(), v.maxLength(400))));
 const Integers = v.array(v.pipe(v.number(), v.integer(), v.minValue(0), v.maxValue(MAX_PORT)));
 
 /** One array for each field compresses far better than an array of objects. */
@@ -29,16 +29,16 @@ const ColumnsSchema = v.object({
   /** Indexes into `lists`, since one policy gives many ports the same sources. */
   from: Integers,
   interfaces: Integers,
-  lists: v.array(v.nullable(v.array(v.pipe(v.string(), v.maxLength(64))))),
+  lists: v.array(v.nullable(v.array(v.pipe(v.string(), v.regex(/^[\w.:/@*+-]{1,64}$/))))),
 });
 
 /** `exposed` is sorted by port. Where it does not fit, details are left out, but never a port. */
 export function storeExposed(exposed: readonly Exposed[]): StoredExposed {
-  const listed = countListed(exposed);
+  const listed = lengthListed(exposed);
   if (exposed.length + listed < MAX_PLAIN_LENGTH && JSON.stringify(exposed).length <= MAX_PLAIN_LENGTH)
     return { exposed, exposedPacked: '' };
   const detailed =
-    listed > MAX_LISTED
+    listed > MAX_LISTED_LENGTH
       ? undefined
       : (packWithin(exposed) ?? packWithin(exposed.map((item) => ({ ...item, owner: undefined }))));
   return { exposed: [], exposedPacked: detailed ?? pack(portsAlone(exposed)) };
@@ -64,7 +64,7 @@ export function unpackExposed(packed: string): Exposed[] {
       interfaces: columns.lists[columns.interfaces[index] ?? 0] ?? undefined,
     };
   });
-  if (countListed(exposed) > MAX_LISTED) throw new Error('it lists too many sources');
+  if (lengthListed(exposed) > MAX_LISTED_LENGTH) throw new Error('it lists too many sources');
   return exposed;
 }
 
@@ -98,6 +98,9 @@ function portsAlone(exposed: readonly Exposed[]): Exposed[] {
   ];
 }
 
-function countListed(exposed: readonly Exposed[]): number {
-  return exposed.reduce((sum, { from, interfaces }) => sum + (from?.length ?? 0) + (interfaces?.length ?? 0), 0);
+/** Of all the sources and interfaces, were they written out for each port. */
+function lengthListed(exposed: readonly Exposed[]): number {
+  const lengths = new Map<Exposed['from'], number>();
+  const lengthOf = (list: Exposed['from']): number => cached(lengths, list, () => list?.join().length ?? 0);
+  return exposed.reduce((sum, { from, interfaces }) => sum + lengthOf(from) + lengthOf(interfaces), 0);
 }

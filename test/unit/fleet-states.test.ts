@@ -2,9 +2,11 @@
 import { createHash } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { csvOf } from '../../agent/cli/fleet/exports.ts';
+import { tablesOf } from '../../agent/cli/fleet/tables.ts';
 import { parseReport } from '../../agent/fleet/reports/parse.ts';
 import { Judge } from '../../agent/fleet/reports/states.ts';
-import { FleetView } from '../../agent/fleet/reports/view.ts';
+import { claimsOfPlaced, FleetView } from '../../agent/fleet/reports/view.ts';
+import { parsePatterns } from '../../agent/model/patterns.ts';
 import { formatPorts } from '../../agent/model/ports.ts';
 import { ANNOTATIONS, HOST, nodeIn, POOL_LABEL, podRecord, serviceRecord } from '../support/records.ts';
 import { reportObject } from '../support/reports.ts';
@@ -31,6 +33,10 @@ function judge(states, { agent, goal, edit, kubelet, minutesLater = 0 } = {}) {
         if (index === 0 || !recordsIn(steps[index - 1]).includes(record))
           view.history[kind].add({ key, record, resourceVersion: index + 1 });
       }
+    }
+    for (const pod of step.pods.filter((pod) => !steps[index - 1]?.pods.includes(pod))) {
+      const record = claimsOfPlaced({ pod, node: node.name });
+      view.history.pods.add({ key: pod.name, record, resourceVersion: index + 1 });
     }
   });
   const now = steps.at(-1);
@@ -67,6 +73,7 @@ describe('a silent node is behind after', () => {
     ['a new policy', [{}, { policies: [policy({})] }]],
     ['an edit of a policy and its reversal', [{}, { allow: [{}] }, {}].map((spec) => ({ policies: [policy(spec)] }))],
     ['a pod with a hostPort is deleted', [{ pods: [podRecord('agent', {}, { hostPort: 80 })] }, {}]],
+    ['a pod with a hostPort comes and goes', [{}, { pods: [podRecord('agent', {}, { hostPort: 80 })] }, {}]],
   ])('%s', (_change, states) => {
     expect(judge(states.slice(0, 1)).state).toBe('current');
     expect(judge(states).state).toBe('behind');
@@ -127,6 +134,18 @@ test('one Service is confirmed while another is not', () => {
   expect(judge(services([open], [closed]), { goal: WEB }).state).toBe('behind');
   expect(judge(services([closed], [open], [{ ...closed }]), { goal: WEB }).state).toBe('behind');
   expect(judge(services([open], []), { goal: WEB }).state).toBe('behind');
+});
+
+test('a node that leaves a pool stays selected, until and after it confirms the move', () => {
+  const view = new FleetView();
+  const judge = new Judge(view, { poolLabel: POOL_LABEL, pools: parsePatterns(['foo']) });
+  const statesOnceReported = (as) => {
+    const { metadata, status } = reportObject({ node: as });
+    view.reports.set(node.name, parseReport({ metadata: { ...metadata, resourceVersion: '1' }, status }));
+    return judge.states(Date.now()).map(({ state }) => state);
+  };
+  view.nodes.set(node.name, { ...nodeIn('bar'), bootID: '' });
+  expect([node, nodeIn('bar')].map(statesOnceReported)).toEqual([['behind'], ['current']]);
 });
 
 test('a rollout is confirmed by mode and version', () => {
@@ -211,6 +230,13 @@ test('a policy of 200 entries over 2,000 Services is reported with all its sourc
   const allow = Array.from({ length: 200 }, (_, index) => ({ from: [`10.${index}.7.0/24`] }));
   const exposed = judge([{ services: all, policies: [policy({ allow })] }]).exposed();
   expect(exposed.map(({ from }) => from.length)).toEqual(Array(2000).fill(200));
+});
+
+test("a pool's summary lists a port whose many sources made the report pack it", () => {
+  const from = Array.from({ length: 250 }, (_, index) => `2001:db8:${index + 1}::/64`);
+  const state = judge([{ services: [web()], policies: [policy({ allow: [{ from }] })] }]);
+  expect(state.report.exposed).toEqual([]);
+  expect(tablesOf([state], { now: Date.now(), matches: () => true })).toMatch(/^foo .* 30080\/tcp$/m);
 });
 
 test('a packed list that is garbage is not taken for an empty one', () => {

@@ -9,6 +9,8 @@ import { type Listing, NO_POOL, unconfirmedTable } from '../unconfirmed-nodes.ts
 const MAX_NODES = 50;
 /** A pool with more exposed ports on some node gets their number only. */
 const MAX_LISTED_PORTS = 6;
+/** Of a port's sources or interfaces. JSON and CSV have them all. */
+const MAX_LISTED_LIMITS = 4;
 
 export interface Layout extends Omit<Listing, 'maxNodes'> {
   readonly allNodes: boolean;
@@ -42,28 +44,32 @@ function poolRow(pool: string, members: readonly NodeState[]): Piece[] {
     most('fallenBack') > 0 && `${most('fallenBack')} fallen back`,
     most('noBackend') > 0 && `${most('noBackend')} without backend`,
   ];
-  const alike = reports.every(({ counts }) => counts.exposed === most('exposed'));
-  const exposed =
-    most('exposed') > MAX_LISTED_PORTS
-      ? `${alike ? '' : 'up to '}${most('exposed')} ports a node`
-      : some(
-          [
-            ...new Set(
-              reports
-                .flatMap((report) => report.exposed)
-                .sort(byNumber)
-                .map(formatPorts),
-            ),
-          ],
-          MAX_LISTED_PORTS,
-        );
   return [
     pool,
     styled(current === members.length ? 'green' : 'red', `${current}/${members.length}`),
     some([...new Set(reports.map(({ version }) => version))]) || '-',
     problems.filter(Boolean).join(', ') || '-',
-    exposed || (reports.length > 0 ? 'nothing' : 'unknown'),
+    sumUpExposed(members, most('exposed')),
   ];
+}
+
+function sumUpExposed(members: readonly NodeState[], most: number): string {
+  const reporting = members.filter(({ report }) => report);
+  if (most > MAX_LISTED_PORTS) {
+    const alike = reporting.every(({ report }) => report?.counts.exposed === most);
+    return `${alike ? '' : 'up to '}${most} ports a node`;
+  }
+  const ports = new Map<string, Exposed>();
+  // Any port may answer on a node that has not told.
+  let allTold = reporting.length === members.length;
+  for (const node of reporting) {
+    const exposed = node.exposed();
+    if (exposed === 'unreadable') allTold = false;
+    else for (const port of exposed) ports.set(formatPorts(port), port);
+  }
+  const known = some([...ports.values()].sort(byNumber).map(formatPorts), MAX_LISTED_PORTS);
+  if (allTold) return known || 'nothing';
+  return known ? `${known}, and unknown` : 'unknown';
 }
 
 function portRows(pool: string, members: readonly NodeState[], { matches }: Layout): Piece[][] {
@@ -82,13 +88,18 @@ function portRows(pool: string, members: readonly NodeState[], { matches }: Layo
     .map(({ port, nodes }): Piece[] => [
       pool,
       formatPorts(port),
-      port.owner ?? '-',
-      port.address ?? 'any',
-      port.from?.join(',') ?? 'any',
-      port.interfaces?.join(',') ?? 'any',
+      port.owner ?? '?',
+      describeLimit(port, port.address ? [port.address] : undefined),
+      describeLimit(port, port.from),
+      describeLimit(port, port.interfaces),
       `${nodes}/${members.length}`,
     ])
     .concat(unreadable);
+}
+
+/** A report that is too long leaves out the limits together with the kind. */
+function describeLimit({ kind }: Exposed, limit: readonly string[] | undefined): string {
+  return limit ? some(limit, MAX_LISTED_LIMITS) : kind ? 'any' : '?';
 }
 
 function byNumber(a: Exposed, b: Exposed): number {

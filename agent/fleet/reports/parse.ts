@@ -11,6 +11,11 @@ export interface Report extends PortReport {
 }
 
 const Port = v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(MAX_PORT));
+/** It is looked up in a Node's labels, where `constructor` would find a function. */
+const LabelKey = v.pipe(
+  v.string(),
+  v.check((key) => !(key in Object.prototype)),
+);
 const OptionalText = v.optional(v.string());
 const OptionalTexts = v.optional(v.array(v.string()));
 
@@ -35,7 +40,7 @@ const ReportSchema = v.object({
   status: v.object({
     ...v.entriesFromList(['version', 'mode', 'pool', 'bootID', 'exposedPacked'], v.string()),
     syncsFail: v.boolean(),
-    flags: v.object({ poolLabel: v.string(), orphanNodes: v.picklist(['open', 'closed']), watchesPods: v.boolean() }),
+    flags: v.object({ poolLabel: LabelKey, orphanNodes: v.picklist(['open', 'closed']), watchesPods: v.boolean() }),
     digests: v.object(v.entriesFromList(['node', 'policies', 'pods', 'services'], v.string())),
     seen: v.object({
       time: v.pipe(v.string(), v.isoTimestamp()),
