@@ -1,0 +1,62 @@
+import { describe, expect, test } from 'vitest';
+import { PORT_REPORTS } from '../../../agent/model/port-report.ts';
+import { AGENT_NAMESPACE, endpointSlices, podObject, until } from '../../support/index.ts';
+import { expectAnswers, PORTS, TCP_ONLY } from '../../support/traffic.ts';
+import { api, client, cluster, expectConfirmed, foo1, pod, reportOf, viewerToken, web } from './setting.ts';
+
+const ONE_PROBE = { ...TCP_ONLY, count: 1 };
+
+describe('a report', () => {
+  const ownedBy = (name) => [{ apiVersion: 'v1', kind: 'Node', name, uid: 'uid' }];
+  const report = (metadata) => ({ apiVersion: 'poolport.dev/v1alpha1', kind: 'PortReport', metadata });
+  const create = async (token, metadata) =>
+    (await api.as(token).request('POST', `${PORT_REPORTS}?dryRun=All`, report(metadata))).status;
+
+  test('can be written by its own node alone', async () => {
+    const token = await cluster.agentToken('new-1');
+    const own = { name: 'new-1', ownerReferences: ownedBy('new-1') };
+    const other = { name: 'new-2', ownerReferences: ownedBy('new-2') };
+    await until('the policy to come into force', async () => (await create(token, other)) === 403);
+    expect(await create(token, own)).toBe(201);
+    expect(await create(await cluster.token(AGENT_NAMESPACE, 'poolport'), own)).toBe(403);
+    expect(await create(viewerToken, own)).toBe(403);
+
+    await expect.poll(() => reportOf(foo1)).toBeDefined();
+    const path = `${PORT_REPORTS}/foo-1`;
+    await expect(api.as(token).patch(await reportOf(foo1), { status: { mode: 'off' } })).rejects.toThrow(
+      'only the report of',
+    );
+    expect((await api.as(token).request('DELETE', path)).status).toBe(403);
+  });
+
+  test('is owned by its Node, and cannot be made to outlive it', async () => {
+    await expect.poll(() => reportOf(foo1)).toBeDefined();
+    const { uid } = (await api.get(foo1.object)).metadata;
+    expect((await reportOf(foo1)).metadata.ownerReferences).toEqual([{ ...ownedBy('foo-1')[0], uid }]);
+
+    const token = await cluster.agentToken('new-1');
+    for (const metadata of [
+      {},
+      { ownerReferences: ownedBy('foo-1') },
+      { ownerReferences: ownedBy('new-1'), finalizers: ['a.example/b'] },
+    ])
+      expect(await create(token, { name: 'new-1', ...metadata })).toBe(403);
+  });
+
+  test('is not written while endpoints and pods without ports come and go', async () => {
+    const plain = podObject({ ...pod, name: 'plain' });
+    const writes = () => foo1.agent.metric('poolport_api_writes_total', { kind: 'report', result: 'success' });
+    await cluster.annotate(web, { [PORTS]: '80=8100' });
+    await expectConfirmed();
+    const before = await writes();
+    // A write would come within 5 s of its cause.
+    for (const end = performance.now() + 6000; performance.now() < end; ) {
+      await cluster.apply(endpointSlices(web, []), plain);
+      await expectAnswers(client, foo1, 8100, 'refused', ONE_PROBE);
+      await cluster.apply(endpointSlices(web, [pod]));
+      await cluster.delete(plain);
+      await expectAnswers(client, foo1, 8100, 'web', ONE_PROBE);
+    }
+    expect(await writes()).toBe(before);
+  });
+});
