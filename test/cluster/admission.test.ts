@@ -1,3 +1,4 @@
-// One API server serves both parts.
+// One API server serves all parts.
 import './admission/policies.ts';
 import './admission/port-policy.ts';
+import './admission/viewer.ts';
