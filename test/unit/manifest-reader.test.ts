@@ -70,6 +70,7 @@ describe('what people really save', () => {
       'a wrong ClusterIP Service',
       `kind: Service\nspec: {ports: [{port: http}]}\nstatus: {loadBalancer: {}}\n---\n${WEB}`,
     ],
+    ['a miscased kind that takes no port', `kind: POD\nmetadata: {name: a}\nspec: {}\n---\n${WEB}`],
     ["another product's PortPolicy", `apiVersion: fabric.example.com/v1\nkind: PortPolicy\n---\n${WEB}`],
     ["Knative's Service", `apiVersion: serving.knative.dev/v1\nkind: Service\nspec: 7\n---\n${WEB}`],
   ])('%s', (_, content) => {

@@ -193,6 +193,7 @@ function visit(
   }
   // Knative has a Service, and Istio a Gateway. Such groups always have a dot.
   if (group !== handler.group && group.includes('.')) return;
+  if (kind !== handler.kind && handler.bearsOnPorts?.(value) === false) return;
   if (kind !== handler.kind) throw refuse(`kind is ${quote(kind)}`, `write ${handler.kind}`, 'kind');
   const issue = handler.take(value);
   if (issue === undefined || handler.bearsOnPorts?.(value) === false) return;
