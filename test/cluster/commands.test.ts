@@ -5,6 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { cells, inAgentPod, poolport, scratchFolder } from '../support/commands.ts';
 import { LISTEN, Sandbox, service, useSandbox } from '../support/index.ts';
+import { ON_MACOS } from '../support/macos.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
@@ -97,6 +98,20 @@ describe('plan', () => {
     expect((await poolport(['plan'], { env })).stderr).toContain('127.0.0.1:1');
     for (const command of [['plan'], ['explain', 'service/shop'], ['policy', 'suggest']])
       expect((await poolport([...command, '--context', context], { env })).stdout).toContain('30081/tcp');
+    for (const command of [['fleet'], ['wait'], ['published'], ['explain', '80', '--node', 'hz-1']])
+      expect((await poolport(['--context', 'gone', ...command], { env })).stderr).toContain('no context "gone"');
+  });
+
+  test.each([
+    [['plan'], '30081/tcp'],
+    [['explain', '30081', '--node', 'hz-1'], 'would be open'],
+    [['policy', 'suggest'], '30081/tcp'],
+    [['fleet'], 'hangzhou'],
+    [['wait', '--pool', 'hangzhou'], 'confirm'],
+    [['published'], 'ADDRESS'],
+  ])('%s needs no other program, and runs where Node says macOS', async (args, text) => {
+    const { stdout } = await poolport(args, { env: { ...ON_MACOS, KUBECONFIG: cluster.kubeconfig } });
+    expect(stdout).toContain(text);
   });
 
   test('with no rights or no server, says so in one line', async () => {
@@ -190,7 +205,9 @@ describe('explain', () => {
     });
     await cluster.label(node.object, { 'poolport.dev/mode': 'observe' });
     await expect.poll(() => client.ask(node.ip, 30080)).toBe('web');
-    await expect.poll(() => onNode('explain', '30080')).toMatch(/would be closed.*Mode +observe/s);
+    await expect
+      .poll(() => onNode('explain', '30080'))
+      .toMatch(/would be closed.*Mode +observe.*Effect +none in this mode/s);
   });
 
   test('with a dead agent, says where to run it', async () => {

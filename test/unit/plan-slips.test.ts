@@ -20,6 +20,9 @@ describe('a slip gets a finding', () => {
   test.each([
     ['warning unknown_label', '"uplink=lte", so it excludes none', [web({ [SELECTOR]: 'uplink!=lte' })]],
     ['warning annotation', 'is empty, so it selects every node', [web({ [SELECTOR]: ' ' })]],
+    ['warning unknown_annotation', '"poolport/pools"', [web({ 'poolport/pools': 'beijing' })]],
+    ['warning unknown_annotation', '"openyurt.io/listen"', [web({ 'openyurt.io/listen': 'beijing' })]],
+    ['warning annotation', 'use poolport.dev/pools', [web({ [LISTEN]: '*, -bei*' })]],
     ['warning misplaced_annotation', 'does nothing as a label', [labelled]],
     ['warning wide_source', 'admits all of 0.0.0.0/1', [web({ 'poolport.dev/allow-from': '10.0.0.7/8,10.20.0.0/1' })]],
     ['warning wide_source', 'admits all of 2000::/3', [web({}), allowing({ from: ['::/0', '2001:db8::/3'] })]],

@@ -177,6 +177,10 @@ test('each pool shows the tier that it would use', async () => {
     ]),
   );
   expect(pools[0].tiers).toEqual([{ owner: 'Service default/web', tier: 'pool=cloud', nodes: 1 }]);
+
+  const file = save([NODES, node('vm', 'cloud'), api, endpointSlices(api, [at('vm', 3)])]);
+  const { stdout } = await poolport(['explain', '30080', '--node', 'bj-1', '-f', file]);
+  expect(cells(stdout)).toContainEqual(['Tier', 'pool=cloud (fallen back)']);
 });
 
 describe('explain service/NAME', () => {

@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { cells, poolport } from '../support/commands.ts';
 import { endpointSlices, LISTEN, podObject, service } from '../support/index.ts';
+import { ON_MACOS } from '../support/macos.ts';
 import { NODES, node, plan, podOn, save, web } from '../support/plans.ts';
 
 const PORTS = 'poolport.dev/ports';
@@ -251,9 +252,7 @@ describe('the command', () => {
   });
 
   test('on macOS, plan works and the commands for a node say that they need Linux', async () => {
-    const darwin = encodeURIComponent("Object.defineProperty(process, 'platform', { value: 'darwin' })");
-    const onMac = (args) =>
-      poolport(args, { env: { PATH: '', NODE_OPTIONS: `--import=data:text/javascript,${darwin}` } });
+    const onMac = (args) => poolport(args, { env: ON_MACOS });
     const [planned, ...refused] = await Promise.all(
       [['plan', '-f', warned], ['run'], ['status'], ['doctor'], ['cleanup'], ['demo'], ['explain', '80']].map(onMac),
     );

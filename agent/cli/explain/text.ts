@@ -93,6 +93,7 @@ function describeEffect(
   { policies }: NodeState,
   live: Status | undefined,
 ): string | undefined {
+  if (live && live.mode !== 'enforce') return 'none in this mode: the port answers as it would without poolport';
   switch (state) {
     case 'open':
       return "poolport leaves it to kube-proxy, or to the CNI if it is a pod's";
