@@ -116,10 +116,10 @@ test('a range piece that is exactly 65535 can be withdrawn, and later edits stil
 test('a closed Service with too many external ports to list is closed on all of them, and its neighbour is not', async () => {
   const address = (n) => `203.0.113.${n}`;
   const many = times(101, (n) => n + 1);
-  const external = (name, ports, hosts, listen) =>
+  const external = (name, ports, hosts, pool) =>
     service(name, {
       type: 'ClusterIP',
-      annotations: { [LISTEN]: listen },
+      annotations: { 'poolport.dev/pools': pool },
       ports: ports.map((port) => ({ name: `p${port}`, port })),
       spec: { externalIPs: hosts.map(address) },
     });
