@@ -1,43 +1,12 @@
-// The EndpointSlices of just the Services that this node forwards: one watch for those of each namespace.
+// The EndpointSlices of just the Services that this node forwards.
 import type { V1EndpointSlice } from '@kubernetes/client-node';
 import type { EndpointSlice } from '../../model/objects.ts';
 import type { Needs } from '../../model/resources.ts';
-import { groupBy } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
 import { KINDS } from '../kinds.ts';
 import type { SourceContext } from '../source.ts';
+import { covers, type Group, groupsFor } from './slice-groups.ts';
 import type { Watch, Watches } from './watches.ts';
-
-/** Keeps a URL within what proxies accept. */
-const NAMES_PER_WATCH = 50;
-/** Beyond this, one watch of all slices costs the server less, and stays within its limit on HTTP/2 streams. */
-const MAX_WATCHES = 32;
-
-interface Group {
-  readonly namespace?: string;
-  readonly labelSelector: string;
-  /** By key. Missing for all. */
-  readonly services?: ReadonlySet<string>;
-}
-
-const EVERYTHING: Group = { labelSelector: '!service.kubernetes.io/headless' };
-
-function groupsFor(wanted: Needs['slicesOf']): Group[] {
-  if (wanted === 'all') return [EVERYTHING];
-  const groups: Group[] = [];
-  for (const [namespace, keys] of groupBy(wanted.toSorted(), (key) => key.slice(0, key.indexOf('/')))) {
-    while (keys.length > 0) {
-      const some = keys.splice(0, NAMES_PER_WATCH);
-      const names = some.map((key) => key.slice(namespace.length + 1));
-      groups.push({ namespace, labelSelector: `kubernetes.io/service-name in (${names})`, services: new Set(some) });
-    }
-  }
-  return groups.length > MAX_WATCHES ? [EVERYTHING] : groups;
-}
-
-function covers({ services }: Group, service: string): boolean {
-  return services?.has(service) ?? true;
-}
 
 /** While one watch replaces another, the store keeps the slices that it has, so that working ports notice nothing. */
 export class SliceWatches {
@@ -71,7 +40,7 @@ export class SliceWatches {
     if (this.#wanted === undefined) return;
     // A stream of new Services would otherwise cancel each list before its end.
     const listing = [...this.#running.values()].some(({ read, failure }) => read === 'not_yet' && !failure);
-    if (!this.#regrouped && !listing) this.#regroup(groupsFor(this.#wanted));
+    if (!this.#regrouped && !listing) this.#regroup(groupsFor(this.#wanted, [...this.#running.keys()]));
 
     const listed = [...this.#running].flatMap(([group, { read }]) => (read === 'listed' ? group : []));
     const wanted = this.#wanted === 'all' ? [] : this.#wanted;

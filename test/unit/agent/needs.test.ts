@@ -1,6 +1,8 @@
 // Which objects the agent asks for, and what it believes while it cannot have them.
+import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { selectorFor } from '../../../agent/cluster/api/pool-watch.ts';
+import { covers, groupsFor } from '../../../agent/cluster/api/slice-groups.ts';
 import { slimPolicy, slimSlice } from '../../../agent/cluster/slim.ts';
 import { podRecord } from '../../support/records.ts';
 import { events, line, listOf, silence, status, watchAgainst } from '../../support/scripted-api.ts';
@@ -167,11 +169,44 @@ describe('EndpointSlices', () => {
     expect(asked(requests).map((text) => text.split(',').length)).toEqual([1, 30]);
   });
 
-  test('of very many namespaces come through one watch', async () => {
-    const { need, requests, story } = await watchAgainst([listOf([])], { plural });
-    need({ slicesOf: Array.from({ length: 33 }, (_, index) => `n${index}/web`) });
+  test('of very many namespaces come through one watch of their names', async () => {
+    const { need, store, requests, story } = await watchAgainst([listOf([slice('web', 'n7')])], { plural });
+    need({ slicesOf: ['n0/db', ...Array.from({ length: 30 }, (_, index) => `n${index}/web`)] });
     await story();
-    expect(asked(requests)).toEqual(['v1: !service.kubernetes.io/headless']);
+    expect(asked(requests)).toEqual(['v1: kubernetes.io/service-name in (db,web)']);
+    expect([store.slicesOf('n7/web').length, store.unreadSlices.size]).toEqual([1, 0]);
+  });
+
+  test('of hundreds of Services take a few watches, of which a change lists one or two again', async () => {
+    const { need, server, soon, source } = await watchAgainst([], { plural: 'none', watchTimeout: 20_000 });
+    const keys = Array.from({ length: 420 }, (_, index) => `shop/s${index}`);
+    const listsFor = async (slicesOf) => {
+      const before = server.all.length;
+      need({ slicesOf });
+      await soon(() => source.complete).toBe(true);
+      return asked(server.all.slice(before).filter(({ resource }) => resource === plural)).length;
+    };
+    expect(await listsFor(keys)).toBe(9);
+    expect(await listsFor(['shop/a', ...keys])).toBe(1);
+    expect(await listsFor(['shop/a', ...keys.slice(1)])).toBe(2);
+  });
+
+  test('are each in just one of at most 24 watches, however the set changes', () => {
+    const keysOf = ([namespaces, count, step]) =>
+      Array.from({ length: count }, (_, index) => `n${index % namespaces}/s${index * step}`);
+    const sets = fc.tuple(fc.constantFrom(1, 3, 24, 25), fc.nat(1500), fc.constantFrom(1, 2)).map(keysOf);
+    fc.assert(
+      fc.property(fc.array(sets, { maxLength: 4 }), (history) => {
+        let groups = [];
+        for (const keys of history) {
+          groups = groupsFor(keys, groups);
+          expect(groups.length).toBeLessThanOrEqual(24);
+          expect(keys.filter((key) => groups.filter((group) => covers(group, key)).length !== 1)).toEqual([]);
+          if (keys.length <= 1200) expect(groups.some((group) => covers(group, 'n0/other'))).toBe(false);
+        }
+      }),
+      { numRuns: 30 },
+    );
   });
 
   test('from the snapshot serve until they are listed, and are not taken for read', async () => {
