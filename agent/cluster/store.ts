@@ -14,7 +14,7 @@ import type { Resource } from '../model/resources.ts';
 import { sameData } from '../util/same-data.ts';
 import { KIND_NAMES, type RecordOf, STORED_KINDS, type StoredKind } from './kinds.ts';
 import { nameOf } from './slim.ts';
-import { Versions } from './versions.ts';
+import { ANY, Versions } from './versions.ts';
 
 /** Slim records by `namespace/name`. An update that changes no kept field changes nothing. */
 export class Collection<T> {
@@ -141,7 +141,8 @@ export class ClusterStore {
     }
     if (poolNodes) this.setPoolNodes(poolNodes.pool, poolNodes.names);
     this.setTierNodes(tierNodes);
-    this.versions.reset(versions);
+    // An older agent saved no versions. With no pod to go back on, that is no reason to read all pods from etcd.
+    this.versions.reset(versions ?? (saved.pods.length === 0 ? { pods: ANY } : {}));
   }
 
   /** There is no way to delete it: a node whose object is gone keeps its last pool. Returns whether it changed. */

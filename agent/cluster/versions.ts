@@ -1,7 +1,7 @@
 // How far the view has come, so that no list takes it back. A version is a revision of etcd.
 
 /** As a list's `resourceVersion`, this takes whatever the API server's cache holds. */
-const ANY = '0';
+export const ANY = '0';
 
 export class Versions {
   /** Each kind has a cache of its own, which moves only when that kind changes. So each has its own floor. */

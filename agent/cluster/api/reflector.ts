@@ -23,6 +23,8 @@ export interface Reflection<T, Slim> {
   readonly metadataOnly?: boolean;
   /** Its name in the link's `Versions`. With one, lists come from the API server's cache. Without, from etcd. */
   readonly kind?: string;
+  /** A proxy's cached list is of no use, even if it is the newest that we know. */
+  readonly needsServer?: boolean;
   /** `undefined` for an object of no interest. */
   slim(object: T): Slim | undefined;
   /** Gets whole lists only, by `namespace/name`. */
@@ -30,7 +32,7 @@ export interface Reflection<T, Slim> {
   set(key: string, item: Slim | undefined, version: string): void;
   healthy(): void;
   failed(error: unknown): void;
-  /** How long to wait after this error, in place of the usual back-off. */
+  /** For an error after which the owner goes on without the objects: how long to wait before a new list. */
   pauseAfter?(error: unknown): number | undefined;
 }
 
@@ -82,9 +84,13 @@ export class Reflector<T extends Watched, Slim> {
   }
 
   async #loop(signal: AbortSignal): Promise<void> {
-    const { clock } = this.#link.client;
+    const { client, versions } = this.#link;
+    const { clock } = client;
     const backoff = new Backoff(250, MAX_BACKOFF_MS);
-    // The first list does not wait for the link's check, since a start should take one round trip.
+    const { kind, needsServer } = this.#reflection;
+    // A start should take one round trip, so the first list waits for the link's check only where an offline
+    // yurthub's answer could do harm.
+    if (needsServer || (kind !== undefined && versions.floorOf(kind) === undefined)) await this.#untilTrusted(signal);
     for (; !signal.aborted; await this.#untilTrusted(signal)) {
       this.#interrupt = new AbortController();
       const { signal: interrupted } = this.#interrupt;
@@ -129,7 +135,9 @@ export class Reflector<T extends Watched, Slim> {
     this.#cacheIsBehind ||= behind;
     if (!hasStatus(error, 403, 404, 410)) this.#link.doubt();
     if (!routine) this.#reflection.failed(error);
-    return this.#reflection.pauseAfter?.(error) ?? retryAfterMs(error);
+    const pauseMs = this.#reflection.pauseAfter?.(error);
+    if (pauseMs !== undefined) this.#version = undefined;
+    return pauseMs ?? retryAfterMs(error);
   }
 
   async #list(signal: AbortSignal): Promise<void> {

@@ -72,6 +72,8 @@ export class SliceWatches {
     return this.#watches.start<V1EndpointSlice, EndpointSlice>({
       kind: KINDS.slices,
       namespace: group.namespace,
+      // After a reboot, the addresses in a cached list may be those of other pods.
+      needsServer: true,
       query: () => ({ labelSelector: group.labelSelector }),
       slim: (object) => {
         const slice = KINDS.slices.slim(object, nodeName);

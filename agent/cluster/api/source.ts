@@ -101,10 +101,13 @@ export class ApiSource implements Source {
     this.#context.store.pods.replace(new Map());
   }
 
-  /** Rights that have just arrived may include this one, and a view without the policies would open ports. */
+  /**
+   * A view without the policies would open ports. Rights that have just arrived may include this one,
+   * and the 404 may have come from a load balancer that had no server behind it.
+   */
   #askForPoliciesAgain(): void {
     const [watch] = this.#watches.of('policies');
-    if (watch?.read !== 'absent' || watch.failure !== undefined) return;
+    if (watch?.read !== 'absent') return;
     this.#watches.stop(watch);
     this.#watchPolicies();
   }

@@ -9,7 +9,8 @@ import type { Link } from './link.ts';
 import { type Reflection, Reflector } from './reflector.ts';
 import type { Watched } from './watch-events.ts';
 
-export interface Subject<T, Slim> extends Pick<Reflection<T, Slim>, 'metadataOnly' | 'slim' | 'replace' | 'set'> {
+export interface Subject<T, Slim>
+  extends Pick<Reflection<T, Slim>, 'metadataOnly' | 'needsServer' | 'slim' | 'replace' | 'set'> {
   readonly kind: Kind;
   /** The kind's own, unless given. */
   readonly resource?: Resource;
@@ -41,7 +42,7 @@ export class Watches {
   readonly #absentSince = new Map<Resource, number>();
   #closed = false;
 
-  /** `recovered` is called when a watch that was refused works again. */
+  /** `recovered` is called when a watch that has failed works again. */
   constructor(link: Link, context: SourceContext, recovered: () => void) {
     this.#link = link;
     this.#context = context;
@@ -68,6 +69,7 @@ export class Watches {
         subject.replace(items, version);
         watch.read = 'listed';
         this.#absences.set(undefined, resource);
+        this.#absentSince.delete(resource);
         monitor.listed(resource);
         subject.settled?.();
         store.notify();
@@ -102,7 +104,7 @@ export class Watches {
     if (failure === undefined || watch.stop.signal.aborted) return;
     watch.failure = undefined;
     if (this.#clearIfHealthy(resource)) this.#context.log.info({ resource }, 'the watch is back');
-    if (failure === 'refused' && watch.read !== 'absent') this.#recovered();
+    if (watch.read !== 'absent') this.#recovered();
     this.#context.store.notify();
   }
 

@@ -64,9 +64,12 @@ describe('PortPolicies', () => {
     expect([names('policies'), source.failing]).toEqual([[], false]);
   });
 
-  test('are asked for again before the view is whole, when all rights arrive at once', async () => {
-    const { source, server, soon } = await watchAgainst([status(403), hang], { watchTimeout: 20_000 });
-    server.lists.portpolicies = status(403);
+  test.each([
+    ['all rights arrive at once', 403],
+    ['a load balancer had answered 404 to everything', 404],
+  ])('are asked for again before the view is whole, when %s', async (_why, code) => {
+    const { source, server, soon } = await watchAgainst([status(code), hang], { watchTimeout: 20_000 });
+    server.lists.portpolicies = status(code);
     const lists = (name) => server.all.filter(({ resource, watch }) => resource === name && !watch);
     await soon(() => source.hasRead('policies') && lists('services').length).toBe(2);
 
@@ -93,6 +96,25 @@ test('without the right to pods that only a policy needs, the view is whole and 
   await story();
   expect([source.complete, source.failing, names('pods')]).toEqual([true, false, []]);
 });
+
+test('pods that were dropped with the right to them come back with it', async () => {
+  const pods = listOf([{ metadata: { name: 'web' }, spec: { nodeName: 'here', containers: [] } }]);
+  const { need, names, story } = await watchAgainst([pods, status(403), pods], { plural: 'pods' });
+  need({ pods: true });
+  expect([await story(), names('pods')]).toEqual([['list', '10', 'list', '10'], ['web']]);
+});
+
+test.each([
+  [[], '0'],
+  [[podRecord('saved')], undefined],
+])(
+  "after an older agent's snapshot with or without pods, the cache is asked only if it can do no harm (%#)",
+  async (pods, version) => {
+    const { requests, story } = await watchAgainst([], { plural: 'pods', kinds: ['pods'], snapshot: { pods } });
+    await story();
+    expect(requests[0].resourceVersion).toBe(version);
+  },
+);
 
 test('a pod counts as progress only if it claims a port', async () => {
   const pod = (name, resourceVersion, hostPort) => ({

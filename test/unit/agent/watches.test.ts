@@ -178,6 +178,18 @@ describe('the view never goes back in time', () => {
     expect([names(), source.complete, source.failing]).toEqual([['saved'], false, true]);
   });
 
+  test("nor, if the snapshot has no versions, does any list before the server's own answer", async () => {
+    const { server, names, source, soon, requests } = await watchAgainst([list(['live'])], {
+      snapshot: { services: snapshot.services },
+    });
+    const online = server.check;
+    server.check = status(400);
+    await soon(() => server.all.filter(({ resource }) => resource === 'check').length).toBeGreaterThan(2);
+    expect([names(), requests, source.failing]).toEqual([['saved'], [], true]);
+    server.check = online;
+    await soon(names).toEqual(['live']);
+  });
+
   test('unless etcd has', async () => {
     const script = [list(['a'], { resourceVersion: '500' }), silence, list(['restored'], { resourceVersion: '100' })];
     const { story, requests, server, names, complaints, soon } = await watchAgainst(script);
