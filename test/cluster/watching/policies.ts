@@ -1,0 +1,85 @@
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { portPolicy } from '../../support/index.ts';
+import { complaints, forbid, untilSaved } from '../../support/site.ts';
+
+import { agent, blue, client, cluster, edge, expectAnswer, green, poolLocal } from './setting.ts';
+
+describe('PortPolicies', () => {
+  const closesAll = portPolicy('nothing', {});
+  const crd = {
+    apiVersion: 'apiextensions.k8s.io/v1',
+    kind: 'CustomResourceDefinition',
+    metadata: { name: 'portpolicies.poolport.dev' },
+  };
+  const takeAway = {
+    right: () => forbid(cluster, 'portpolicies'),
+    async CRD() {
+      await cluster.api.delete(crd);
+      await expect
+        .poll(async () => (await cluster.api.request('GET', '/apis/poolport.dev/v1alpha1/portpolicies')).status)
+        .toBe(404);
+    },
+  };
+
+  test.each(Object.keys(takeAway))(
+    'without the %s the agent works as before, and picks them up later',
+    async (what) => {
+      await takeAway[what]();
+      onTestFinished(() => cluster.install());
+      await cluster.expose(poolLocal('web', 30080), [blue]);
+      await agent.start();
+      await expectAnswer(30080, 'blue');
+      expect([complaints(agent), await agent.metric('poolport_offline')]).toEqual([[], 0]);
+
+      await cluster.install();
+      await cluster.apply(closesAll);
+
+      await expectAnswer(30080, 'refused');
+    },
+  );
+
+  test('a running agent follows the CRD as it goes and comes back', async () => {
+    await cluster.expose(poolLocal('web', 30080), [blue]);
+    await cluster.apply(closesAll);
+    await agent.start();
+    await expectAnswer(30080, 'refused');
+
+    onTestFinished(() => cluster.install());
+    await takeAway.CRD();
+    await expectAnswer(30080, 'blue');
+    await agent.process.until('a word on the CRD', () => agent.logs.some(({ msg }) => msg.includes('no CRD')));
+
+    await cluster.install();
+    await cluster.apply(closesAll);
+    await expectAnswer(30080, 'refused');
+  });
+
+  test('one that selects the node is enforced without the right to pods', async () => {
+    onTestFinished(await forbid(cluster, 'pods'));
+    await cluster.expose(poolLocal('web', 30080), [blue]);
+    await cluster.expose(poolLocal('admin', 30081), [green]);
+    await cluster.apply(portPolicy('web-only', { allow: [{ names: ['web'] }] }));
+
+    await agent.start({ flags: ['--host-ports', 'off', '--publish-range', 'off'] });
+
+    await Promise.all([expectAnswer(30080, 'blue'), expectAnswer(30081, 'refused')]);
+    expect(agent.logs).toContainEqual(expect.objectContaining({ msg: expect.stringContaining('may not list pods') }));
+    expect(await agent.metric('poolport_offline')).toBe(0);
+  });
+
+  test('one in the snapshot stays in force when the right to read it is lost', async () => {
+    await cluster.expose(poolLocal('web', 30080), [blue]);
+    await cluster.apply(closesAll);
+    await agent.start();
+    await untilSaved(agent, 30080);
+    await agent.stop();
+    onTestFinished(await takeAway.right());
+    await edge.reboot();
+
+    await agent.start();
+
+    await expect.poll(() => agent.metric('poolport_watch_up', { resource: 'policies' })).toBe(0);
+    await expect.poll(() => agent.metric('poolport_watch_lists_total', { resource: 'services' })).toBe(1);
+    expect(await client.ask(edge.ip, 30080)).toBe('refused');
+  });
+});
