@@ -133,7 +133,9 @@ export function annotationProblem(object: Owner, annotation: string, flaw: Flaw)
 
 export function unknownAnnotation(object: ObjectRef, key: string): ObjectDiagnostic {
   const cause = `${quote(key)} is no annotation of poolport's`;
-  const fix = didYouMean(key, Object.values(ANNOTATIONS), 'remove it');
+  const known = Object.values(ANNOTATIONS);
+  const sameName = known.find((ours) => ours.split('/').at(-1) === key.split('/').at(-1));
+  const fix = sameName ? `did you mean "${sameName}"?` : didYouMean(key, known, 'correct it or remove it');
   return { severity: 'warning', code: 'unknown_annotation', object, cause, fix };
 }
 

@@ -20,13 +20,14 @@ describe('a slip gets a finding', () => {
   test.each([
     ['warning unknown_label', '"uplink=lte", so it excludes none', [web({ [SELECTOR]: 'uplink!=lte' })]],
     ['warning annotation', 'is empty, so it selects every node', [web({ [SELECTOR]: ' ' })]],
-    ['warning unknown_annotation', '"poolport/pools"', [web({ 'poolport/pools': 'beijing' })]],
+    ['warning unknown_annotation', 'did you mean "poolport.dev/pools"?', [web({ 'poolport/pools': 'beijing' })]],
     ['warning unknown_annotation', '"openyurt.io/listen"', [web({ 'openyurt.io/listen': 'beijing' })]],
+    ['warning unknown_annotation', `did you mean "${LISTEN}"?`, [web({ 'poolport.dev/listen': 'beijing' })]],
     ['warning annotation', 'use poolport.dev/pools', [web({ [LISTEN]: '*, -bei*' })]],
     ['warning misplaced_annotation', 'does nothing as a label', [labelled]],
     ['warning wide_source', 'admits all of 0.0.0.0/1', [web({ 'poolport.dev/allow-from': '10.0.0.7/8,10.20.0.0/1' })]],
     ['warning wide_source', 'admits all of 2000::/3', [web({}), allowing({ from: ['::/0', '2001:db8::/3'] })]],
-    ['warning idle_entry', 'did you mean "-web"?', [web({}), allowing({}, { names: ['*', '-webs'] })]],
+    ['warning idle_entry', 'did you mean "-web"?', [web({}), allowing({}, { names: ['*', '-wbe'] })]],
     ['warning idle_entry', 'did you mean "-default"?', [web({}), allowing({ namespaces: ['*', '-defalt'] })]],
     ['note idle_entry', '"-consul" excludes no Service', [web({}), allowing({ names: ['*', '-consul'] })]],
     ['warning unknown_label', 'did you mean "factory"?', [tiers, inTiers('edge', 'factroy'), portPolicy('rest', {})]],
@@ -57,6 +58,17 @@ describe('a slip gets a finding', () => {
   ])('%s is refused', async (_, middle, message) => {
     const text = `kind: Service\nmetadata:\n  name: web\n${middle}\n  type: NodePort\n  ports: [port: 80]\n`;
     await expect(plan(text.replace('KEY', LISTEN))).rejects.toThrow(`${message}; indent each annotation below`);
+  });
+
+  test.each([
+    ['pools: beijing', '"beijing" is not valid, so the policy allows nothing; write a list, such as'],
+    ['pools: [no]', 'it is the boolean false, so the policy allows nothing; put it in quotes'],
+    ['pools: [0042]', 'it is the number 34, so the policy allows nothing; put it in quotes'],
+    ['allow: [from: [ipBlock: {}]]', 'it is a mapping, so the entry allows nothing; write an address'],
+    ['allow: [from: [10.020.0.0/16]]', 'without leading zeros'],
+  ])('a policy with "%s" is told the true cause', async (spec, message) => {
+    const { findings } = await plan(`kind: PortPolicy\nmetadata: {name: p}\nspec:\n  ${spec}\n`);
+    expect(findings).toMatchObject([{ code: 'invalid_policy', message: expect.stringContaining(message) }]);
   });
 
   test('a misspelt kind is refused', async () => {

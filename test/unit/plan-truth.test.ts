@@ -211,8 +211,8 @@ describe('explain service/NAME', () => {
   });
 
   test.each([
-    [['svc/wbe'], 2, 'see "kubectl get services -A"'],
-    [['svc/webs'], 2, 'did you mean "web"?'],
+    [['svc/shop'], 2, 'see "kubectl get services -A"'],
+    [['svc/wbe'], 2, 'did you mean "web"?'],
     [['service/inner'], 2, 'pass -n shop'],
     [['service/inner', '-n', 'shop'], 0, 'has no port on any node: its type is ClusterIP'],
   ])('%s', async (args, status, text) => {

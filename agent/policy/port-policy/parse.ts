@@ -6,7 +6,7 @@ import type { Node, PortPolicy } from '../../model/objects.ts';
 import { matchesPatterns, type Patterns } from '../../model/patterns.ts';
 import type { Ports } from '../../model/ports.ts';
 import { cached } from '../../util/collections.ts';
-import { quote } from '../../util/text.ts';
+import { count, quote } from '../../util/text.ts';
 import { matchesSelector, type Selector } from '../annotations/selector.ts';
 import { EntrySchema, NodeSelectorSchema, PoolsSchema, SpecSchema } from './schema.ts';
 
@@ -100,5 +100,7 @@ function describeIssue({ input, path, type }: v.BaseIssue<unknown>): string {
   if (type === 'strict_object' && path?.at(-1)?.origin === 'key')
     return input === undefined ? 'it is missing' : 'there is no such field';
   if (input === null) return 'it is empty';
-  return typeof input === 'object' ? 'it has the wrong form' : `${quote(`${input}`)} is not valid`;
+  if (Array.isArray(input)) return `it is a list of ${count(input.length, 'item')}`;
+  if (typeof input === 'object') return type === 'check' ? 'its fields do not go together' : 'it is a mapping';
+  return typeof input === 'string' ? `${quote(input)} is not valid` : `it is the ${typeof input} ${input}`;
 }

@@ -12,7 +12,9 @@ const PORT_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
 function listOf<Item extends v.GenericSchema>(item: Item) {
   const short = (list: unknown): boolean => Array.isArray(list) && list.length <= MAX_ITEMS;
-  return v.pipe(v.custom<unknown[]>(short, `write a list of at most ${MAX_ITEMS} items`), v.array(item));
+  const fix = ({ input }: v.BaseIssue<unknown>): string =>
+    Array.isArray(input) ? `write at most ${MAX_ITEMS} items` : 'write a list, such as [a, b]';
+  return v.pipe(v.custom<unknown[]>(short, fix), v.array(item));
 }
 
 function fields<Entries extends v.ObjectEntries>(entries: Entries) {
@@ -23,9 +25,17 @@ function fields<Entries extends v.ObjectEntries>(entries: Entries) {
   );
 }
 
-function parsedBy<T>(parse: (text: string) => T | undefined, fix: string): v.GenericSchema<unknown, T> {
+/** YAML reads a bare no as false, and 0042 as 34, so only a port may be anything but a string. */
+function parsedBy<T>(
+  parse: (text: string) => T | undefined,
+  fix: string,
+  ...types: 'number'[]
+): v.GenericSchema<unknown, T> {
   return v.pipe(
-    v.union([v.string(), v.number()], fix),
+    v.custom<string | number>(
+      (value) => ['string', ...types].includes(typeof value),
+      ({ input }) => (typeof input === 'object' ? fix : 'put it in quotes'),
+    ),
     v.rawTransform(({ dataset, addIssue, NEVER }) => {
       const parsed = parse(`${dataset.value}`);
       if (parsed === undefined) addIssue({ message: fix });
@@ -56,9 +66,11 @@ export const EntrySchema = fields({
   namespaces: v.optional(PatternList),
   names: v.optional(PatternList),
   ports: v.optional(
-    listOf(parsedBy(parsePortItem, "write a port's name, or numbers such as 1883, 53/udp or 100-200/tcp")),
+    listOf(parsedBy(parsePortItem, "write a port's name, or numbers such as 1883, 53/udp or 100-200/tcp", 'number')),
   ),
-  from: v.optional(listOf(parsedBy(parseNetwork, 'write an address or a CIDR, such as 10.20.0.0/16'))),
+  from: v.optional(
+    listOf(parsedBy(parseNetwork, 'write an address or a CIDR without leading zeros, such as 10.20.0.0/16')),
+  ),
   interfaces: v.optional(listOf(textThat((text) => INTERFACE.test(text), "write a link's name, such as eth0 or lan*"))),
 });
 
