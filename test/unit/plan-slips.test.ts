@@ -1,6 +1,7 @@
 // Slips that leave a port open, and ports that are easy to leave out of the table.
 import { describe, expect, test } from 'vitest';
 import { stringify } from 'yaml';
+import { diffAsText } from '../../agent/cli/plan/text.ts';
 import { cells, poolport } from '../support/commands.ts';
 import { LISTEN, POOL_LABEL, portPolicy, service } from '../support/index.ts';
 import { NODES, node, plan, save, web } from '../support/plans.ts';
@@ -110,6 +111,7 @@ describe('rows', () => {
   ])('the hostPort of a %s %s gets a note', async (apiVersion, kind, spec) => {
     const { findings } = await plan([NODES, { apiVersion, kind, metadata: { name: 'a' }, spec }]);
     expect(findings).toMatchObject([{ code: 'unplaced', object: `${kind} default/a` }]);
+    expect(diffAsText([], findings)).toContain('No port would open or close, apart from those noted');
   });
 
   test.each([
