@@ -52,7 +52,7 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
   const reporter = new Reporter({ ...context, snapshotTime: snapshot.loaded?.savedAt });
   const writer = client && openWriter(context, client);
   const saver = openSaver(context, snapshot, store, cni);
-  const prober = new Prober(context);
+  const prober = new Prober(context, saved?.unhealthy);
   const subscribers = [reporter, saver, prober, ...(writer ? [writer] : [])];
   const parts = { ...context, wakeup, store, source, snapshot, host, prober, modes, dataplane, reporter, subscribers };
   const reconciler = new Reconciler(parts);

@@ -26,12 +26,16 @@ export class Prober {
   readonly #changed: Wakeup;
   /** One loop for each backend, by `formatBackend`. */
   readonly #loops = new Map<string, AbortController>();
-  readonly #failing = new Set<string>();
-  #wanted: Enforced['probes'] = [];
-  #unhealthy: ReadonlySet<string> = new Set();
+  readonly #failing: Set<string>;
+  /** Missing until the first sync. */
+  #wanted: Enforced['probes'] | undefined;
+  #unhealthy: ReadonlySet<string>;
 
-  constructor(context: ProberContext) {
+  /** `saved` are those that the last agent left out. They stay out until their first probe has passed. */
+  constructor(context: ProberContext, saved: readonly string[] = []) {
     this.#context = context;
+    this.#failing = new Set(saved);
+    this.#unhealthy = new Set(saved);
     this.#changed = new Wakeup(context.clock);
   }
 
@@ -62,12 +66,13 @@ export class Prober {
   }
 
   #startAndStopLoops(): void {
+    if (this.#wanted === undefined) return;
     const wanted = new Map(this.#wanted.map((backend) => [formatBackend(backend), backend]));
+    for (const key of this.#failing) if (!wanted.has(key)) this.#failing.delete(key);
     for (const [key, loop] of this.#loops) {
       if (wanted.has(key)) continue;
       loop.abort();
       this.#loops.delete(key);
-      this.#failing.delete(key);
     }
     for (const [key, backend] of wanted) {
       if (this.#loops.has(key)) continue;

@@ -10,12 +10,15 @@ import { sameData } from '../util/same-data.ts';
 import { Backoff, sleep, Wakeup } from '../util/wait.ts';
 import { FILES } from './files.ts';
 import { encode, type SavedState, type Snapshot } from './snapshot.ts';
+import { unhealthyIn } from './snapshot-state.ts';
 
-/** The disk may be an SD card. At most one write a second for decisions, and far fewer for endpoints. */
+/** The disk may be an SD card. At most one write a second for decisions, and far fewer for endpoints and their health. */
 const MIN_GAP_MS = 1000;
 const MAX_ENDPOINT_DELAY_MS = 10 * 60_000;
 /** Lets the sync's first packets through before the processor turns to saving. */
 const SETTLE_MS = 100;
+/** Backends tend to fail together, within a few probes. */
+const HEALTH_SETTLE_MS = 5000;
 
 export interface StateFiles {
   readonly state?: SavedState;
@@ -37,6 +40,7 @@ export class Saver {
   #due = Number.POSITIVE_INFINITY;
   #onDisk: Snapshot | undefined;
   #decidedAt = 0;
+  #healthSavedAt = Number.NEGATIVE_INFINITY;
   #enforced: Enforced | undefined;
   readonly #failure: LogOnce;
 
@@ -57,6 +61,8 @@ export class Saver {
     // A new Service's endpoints follow it closely, and are worth having. Churn long afterwards can wait.
     const sinceDecision = performance.now() - this.#decidedAt;
     this.#schedule(sinceDecision < MIN_GAP_MS ? SETTLE_MS : Math.min(9 * sinceDecision, MAX_ENDPOINT_DELAY_MS));
+    if (sameData(unhealthyIn(enforced), this.#onDisk?.state.unhealthy)) return;
+    this.#schedule(Math.max(HEALTH_SETTLE_MS, this.#healthSavedAt + MAX_ENDPOINT_DELAY_MS - performance.now()));
   }
 
   async run(signal: AbortSignal): Promise<void> {
@@ -102,6 +108,7 @@ export class Saver {
     const snapshot = { savedAt: new Date(), state };
     await writeDurably(path, encode(snapshot), join(directory, FILES.previous));
     this.#onDisk = snapshot;
+    if (!sameData(state.unhealthy, saved?.unhealthy)) this.#healthSavedAt = performance.now();
     wrote('success');
   }
 

@@ -42,10 +42,8 @@ export class SnapshotState {
   }
 
   /** In a fixed order and without pods that claim nothing, so that the same cluster always gives the same state. */
-  capture(
-    { mode, origin, records, outcome, backends }: Enforced,
-    more: Pick<SavedState, 'cni' | 'versions'>,
-  ): SavedState | undefined {
+  capture(enforced: Enforced, more: Pick<SavedState, 'cni' | 'versions'>): SavedState | undefined {
+    const { mode, origin, records, outcome, backends } = enforced;
     if (origin.view === 'partial') return undefined;
     const pods = records.pods.filter(claimsAPort).sort(oldestFirst);
     const slices = [...backends.values()]
@@ -62,9 +60,16 @@ export class SnapshotState {
       slices,
       poolNodes: backends.size > 0 ? records.poolNodes : undefined,
       leases: outcome.leases,
+      unhealthy: unhealthyIn(enforced),
       ...more,
     };
   }
+}
+
+/** Missing when there is none. */
+export function unhealthyIn({ probes, backends }: Enforced): string[] | undefined {
+  const names = probes.length > 0 ? [...backends.values()].flatMap(({ unhealthy }) => unhealthy) : [];
+  return names.length > 0 ? [...new Set(names)].sort() : undefined;
 }
 
 function claimsAPort({ ports, annotations, hostNetwork }: Pod): boolean {

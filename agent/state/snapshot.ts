@@ -25,6 +25,8 @@ export interface SavedState extends Records {
   /** Those of forwarded Services. */
   readonly slices: readonly EndpointSlice[];
   readonly leases?: Leases;
+  /** The backends that the table leaves out because their probes fail, by `formatBackend`. */
+  readonly unhealthy?: readonly string[];
   /** By kind: no later list may be older than this. A change of these alone is not worth a write. */
   readonly versions?: Readonly<Record<string, string>>;
   readonly cni: KnownCniFiles;

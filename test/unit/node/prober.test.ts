@@ -9,7 +9,7 @@ import { ManualClock } from '../../support/clock.ts';
 const WEB = { address: '10.244.1.2', port: 8080 };
 
 /** A prober of one backend, which `answers`, `refuses` or is `silent`, on a clock that the test moves. */
-function probing(behaviour = 'answers') {
+function probing(behaviour = 'answers', saved = []) {
   const clock = new ManualClock();
   const site = { clock, behaviour, probes: 0, wakes: 0 };
   async function connect(_, timeoutMs) {
@@ -19,7 +19,7 @@ function probing(behaviour = 'answers') {
     if (site.behaviour === 'is silent') await new Promise((resolve) => clock.after(timeoutMs, resolve));
     return { type: 'failed', cause: 'on purpose' };
   }
-  const prober = new Prober({ log: pino({ level: 'silent' }), clock, connect, wake: () => site.wakes++ });
+  const prober = new Prober({ log: pino({ level: 'silent' }), clock, connect, wake: () => site.wakes++ }, saved);
   const stop = new AbortController();
   prober.update({ probes: [WEB] });
   prober.run(stop.signal);
@@ -57,6 +57,14 @@ test('one lost probe changes nothing', async () => {
 
 test('a backend that is dead from the start is out after one probe', async () => {
   expect(await probing('refuses').outAfter(0.1, 'refuses')).toBe(true);
+});
+
+test('what the last agent left out stays out until a probe passes, unless it is no backend any more', async () => {
+  const saved = ['10.244.1.2:8080', '10.244.9.9:8080'];
+  const silent = probing('is silent', saved);
+  expect(await silent.outAfter(1, 'is silent')).toBe(true);
+  expect(silent.prober.unhealthy.size).toBe(1);
+  expect(await probing('answers', saved).outAfter(0.1, 'answers')).toBe(false);
 });
 
 test.each([2, 4, 6, 10])('a backend that flaps every %i s soon stays out, until it has settled', async (seconds) => {
