@@ -58,8 +58,8 @@ export interface NodeAddresses {
 
 /** How far the watches had come when the records were read. */
 export interface Progress {
-  /** The resource version of the last list, or of the last event that changed a record. */
-  readonly versions: { readonly services?: string; readonly policies?: string; readonly node?: string };
+  /** The resource version of the last list, or of the last event that changed a record or a pod's claims. */
+  readonly versions: Readonly<Partial<Record<'services' | 'policies' | 'node' | 'pods', string>>>;
   /** Grows by one with each such event, and by two with each list. */
   readonly changes: number;
 }
