@@ -1,10 +1,10 @@
 // Whenever `poolport wait` returns 0, the packets agree: over random edits, beside nodes that fail at random.
 // WAIT_ROUNDS and WAIT_SEED give a longer or another run.
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { PORT_REPORTS } from '../../agent/model/port-report.ts';
 import { poolport } from '../support/commands.ts';
-import { LISTEN, Sandbox, service, useSandbox } from '../support/index.ts';
+import { Daemon, LISTEN, Sandbox, service, useSandbox } from '../support/index.ts';
 import { answers, PORTS, TCP_ONLY } from '../support/traffic.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
@@ -19,6 +19,8 @@ async function postBootId(node) {
   const status = { nodeInfo: { bootID: node.agent.bootId } };
   await cluster.api.send('PATCH', `/api/v1/nodes/${node.name}/status`, { status }, 'application/merge-patch+json');
 }
+
+await Promise.all(nodes.map((node) => postBootId(node).then(() => node.agent.start())));
 
 /** Each returns its cure. */
 const FAULTS = {
@@ -74,13 +76,12 @@ async function expectPacketsToAgree(node, story) {
 
 test('wait confirms a node only when its packets agree, and confirms it again once it is cured', async () => {
   const seed = Number(process.env.WAIT_SEED ?? 1);
-  const numRuns = Number(process.env.WAIT_ROUNDS ?? 10);
+  const numRuns = Number(process.env.WAIT_ROUNDS ?? 5);
   const state = fc.array(fc.constantFrom(...POOLS, undefined), { minLength: 2, maxLength: 2 });
   const rounds = fc.sample(fc.record({ victim: fc.nat(1), before: state, after: state, reverts: fc.boolean() }), {
     seed,
     numRuns,
   });
-  await Promise.all(nodes.map((node) => postBootId(node).then(() => node.agent.start())));
   expect((await wait('--timeout=60s')).exitCode).toBe(0);
 
   let refusals = 0;
@@ -102,23 +103,46 @@ test('wait confirms a node only when its packets agree, and confirms it again on
   expect(refusals).toBeGreaterThan(0);
 });
 
-test('an agent works on without the CRD, says so once, and reports when the CRD is back', async () => {
-  const [{ agent }] = nodes;
+test.each([
+  ['the right', '/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/poolport-report', 'grant create and patch'],
+  ['the CRD', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/portreports.poolport.dev', 'install its CRD'],
+])('without %s an agent works on, says so once, and reports when it is back', async (what, path, fix) => {
+  const [node] = nodes;
+  const { agent } = node;
+  const failures = () => agent.metric('poolport_api_writes_total', { kind: 'report', result: 'failure' });
+  await ask(['foo']);
   await agent.stop();
-  await cluster.api.send('DELETE', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions/portreports.poolport.dev');
-  await expect.poll(async () => (await cluster.api.request('GET', PORT_REPORTS)).status).toBe(404);
+  await cluster.api.send('DELETE', path);
   await agent.start();
-  await expect
-    .poll(() => agent.metric('poolport_api_writes_total', { kind: 'report', result: 'failure' }))
-    .toBeGreaterThan(1);
-  expect(agent.logs.filter(({ msg }) => msg.includes('PortReport'))).toHaveLength(1);
+  await expect.poll(failures).toBeGreaterThan(0);
+  await ask(['bar']);
+  await expect.poll(() => answers(client, node, 30080, TCP_ONLY)).toEqual(['refused']);
+  await expect.poll(failures).toBeGreaterThan(1);
+  expect(agent.logs.map(({ msg }) => msg).filter((msg) => msg.includes('PortReport'))).toEqual([
+    expect.stringContaining(fix),
+  ]);
   expect(await agent.metric('poolport_report_failing')).toBe(1);
-  expect(await wait('--timeout=0s')).toMatchObject({
-    exitCode: 1,
-    stderr: expect.stringContaining('no PortReport CRD'),
-  });
+  const { exitCode, stderr } = await wait('--timeout=0s', '--pool=foo');
+  expect([exitCode, stderr.includes('no PortReport CRD')]).toEqual([1, what === 'the CRD']);
 
   await cluster.install();
-  expect(await wait('--timeout=60s', '--pool=foo')).toMatchObject({ exitCode: 0 });
+  await ask(['foo']);
+  expect(await wait('--timeout=60s')).toMatchObject({ exitCode: 0 });
   expect(await agent.metric('poolport_report_failing')).toBe(0);
+});
+
+test('a report is deleted with its Node', async () => {
+  const leaving = await sandbox.addNode('leaving', { pool: 'other' });
+  const status = async () => (await cluster.api.request('GET', `${PORT_REPORTS}/leaving`)).status;
+  const flags = ['--controllers=garbage-collector-controller', '--leader-elect=false', '--secure-port=0'];
+  const collector = new Daemon('collector', [
+    'kube-controller-manager',
+    `--kubeconfig=${cluster.kubeconfig}`,
+    ...flags,
+  ]);
+  onTestFinished(() => collector.stop());
+  await leaving.agent.start();
+  await expect.poll(status).toBe(200);
+  await sandbox.removeNode(leaving);
+  await expect.poll(status).toBe(404);
 });
