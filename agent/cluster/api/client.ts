@@ -131,7 +131,10 @@ export class ApiClient {
     }
   }
 
-  /** The smallest request that proxies pass on. A token would be most of its bytes, and a refusal is an answer too. */
+  /**
+   * The smallest request that proxies pass on. A token would be most of its bytes, and a refusal is an answer too.
+   * It is for HTTP/1.1: the API server closes an HTTP/2 connection that has carried an anonymous request.
+   */
   async isAlive(signal: AbortSignal): Promise<boolean> {
     const { tls } = await this.#credentials();
     const request = { method: 'GET', path: this.#pathOf('/livez'), headers: {}, tls, signal, heartbeat: true };

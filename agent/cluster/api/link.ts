@@ -13,8 +13,12 @@ export const GRACE_MS = 3000;
 export const MAX_BACKOFF_MS = 8000;
 const MAX_RETRY_AFTER_MS = 300_000;
 const MAX_WATCH_MS = 3_600_000;
-/** A PING proves only the first hop. After this many time-outs with nothing but PINGs, the server itself is asked. */
-const TIMEOUTS_PER_REQUEST = 15;
+/**
+ * A PING proves only the first hop. After this many time-outs with nothing but PINGs, the server itself is asked.
+ * By default that is 12 minutes, so the report's heartbeat makes it needless.
+ */
+const TIMEOUTS_PER_CHECK = 36;
+const TIMEOUTS_PER_POLL = 15;
 
 export interface LinkOptions {
   /** How long a silent link can go unnoticed. */
@@ -59,9 +63,9 @@ export class Link {
     return this.#doubts === this.#checkedDoubts;
   }
 
-  /** The longest that the server goes without a request. */
-  get requestIntervalMs(): number {
-    return TIMEOUTS_PER_REQUEST * this.#options.timeoutMs;
+  /** How rarely to ask for something that nothing announces. */
+  get pollMs(): number {
+    return TIMEOUTS_PER_POLL * this.#options.timeoutMs;
   }
 
   /**
@@ -99,12 +103,12 @@ export class Link {
   async #step(signal: AbortSignal): Promise<void> {
     const { clock, transport, answeredAt } = this.client;
     const pingAt = transport.provenAt + this.#options.timeoutMs;
-    // etcd can be restored under a running API server, which breaks no watch.
-    const checkAt = this.#checkedAt + Math.max(this.watchMs, this.requestIntervalMs);
+    const quietMs = TIMEOUTS_PER_CHECK * this.#options.timeoutMs;
+    // Even a server that answers is checked, since a restore of etcd under a running server breaks no watch.
+    const checkAt = Math.min(answeredAt + quietMs, this.#checkedAt + Math.max(this.watchMs, quietMs));
     if (!this.trusted || clock.now() >= checkAt) return this.#check(signal);
     if (clock.now() < pingAt) return this.#wakeup.wait(signal, Math.min(pingAt, checkAt) - clock.now());
-    const ping = clock.now() < answeredAt + this.requestIntervalMs ? transport.ping() : undefined;
-    await this.#expectAnswer(ping ?? this.#askIfAlive(signal), signal);
+    await this.#expectAnswer(transport.ping() ?? this.#askIfAlive(signal), signal);
   }
 
   /** A proxy's error may mean anything, so the check decides. An offline yurthub refuses both. */

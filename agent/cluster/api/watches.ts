@@ -136,7 +136,7 @@ export class Watches {
     const now = this.#link.client.clock.now();
     const since = this.#absentSince.get(resource) ?? now;
     this.#absentSince.set(resource, since);
-    return Math.min(1000 + (now - since) / 4, this.#link.requestIntervalMs);
+    return Math.min(1000 + (now - since) / 4, this.#link.pollMs);
   }
 
   #explain(error: unknown, { plural, optional }: Kind): string {
