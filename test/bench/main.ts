@@ -13,6 +13,7 @@ import { parsers } from './parsers.ts';
 import { plot } from './plot.ts';
 import { policy } from './policy.ts';
 import { poolMove } from './pool-move.ts';
+import { reports } from './reports.ts';
 import { progress, Results } from './results.ts';
 import { traffic } from './traffic.ts';
 import { underLoad } from './under-load.ts';
@@ -27,11 +28,12 @@ const SCENARIOS = {
   load: underLoad,
   traffic,
   idle,
+  reports,
   soak,
   parsers,
 };
 /** These run only when named: they are long, or part of another. */
-const ON_REQUEST = ['closings', 'badlink', 'soak'];
+const ON_REQUEST = ['closings', 'badlink', 'reports', 'soak'];
 /** The others run at the headline size only. */
 const AT_EVERY_SIZE = ['changes', 'closings', 'start'];
 const HEADLINE_SIZE = 2000;
