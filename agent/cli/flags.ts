@@ -93,7 +93,8 @@ export function programFlags(): Option[] {
       '--label-bit <0-120>',
       `the first of the ${LABEL_BITS} conntrack label bits that are used`,
       parseLabelBit,
-      '100',
+      // kube-network-policies sets bit 100.
+      '104',
     ),
   ];
 }
