@@ -9,9 +9,9 @@ import { cached } from '../../util/collections.ts';
 import { fieldsText } from './element.ts';
 import { isServedByOthers } from './elements.ts';
 import { boundAddress, clientsOf } from './grants.ts';
-import { CLOSING_PRIORITY, close, REFUSE, release } from './rules/closing.ts';
+import { afterIpvs, CLOSING_PRIORITY, close, guardedPorts, movedOutOf, REFUSE, release } from './rules/closing.ts';
 import { AFTER_NAT, ipvsForwarded } from './rules/cutting.ts';
-import { Labels } from './rules/labels.ts';
+import { Labels, TAGS } from './rules/labels.ts';
 import { type Chain, IP } from './rules/phrases.ts';
 import { TABLE_NAME } from './schema.ts';
 import { uplinksOf } from './shared.ts';
@@ -21,7 +21,7 @@ const CLOSE = 'goto boot_close';
 
 /** It only adds chains, so loading it while an agent runs loses nothing. The agent's next load removes them. */
 export function bootRuleset(enforced: Enforced): string {
-  const chains = [...closingChains(enforced), ...portChains(enforced)];
+  const chains = [...closingChains(enforced), ...portChains(enforced), ...ipvsChains(enforced)];
   return [
     '# Written by poolport: the ports that are closed or limited on this node.\n',
     chainsText(chains.map((chain) => ({ ...chain, rules: [] }))),
@@ -53,15 +53,32 @@ function closingChains({ outcome, records: { node }, addresses, rules }: Enforce
       rules: [...fromPod, 'goto boot_outside'],
     },
     { name: 'boot_output', hook: `nat hook output priority ${priority}`, rules: ['goto boot_inside'] },
+  ];
+}
+
+/** IPVS acts after our NAT rules, and may send a released connection on to a pod, or to a hostNetwork pod's port. */
+function ipvsChains({ outcome: { decisions, shadowed, external }, rules }: Enforced): Chain[] {
+  const labels = new Labels(rules);
+  const watched = [...decisions, ...shadowed, ...external].filter((port) => port.state === 'closed' || limitOf(port));
+  return [
     {
       name: 'boot_ipvs',
       hook: `filter hook output priority ${AFTER_NAT + 1}`,
-      rules: [`${ipvsForwarded(new Labels(rules))} ${rules.closed === 'drop' ? 'drop' : verdicts.refuse}`],
+      rules: [`${ipvsForwarded(labels)} ${afterIpvs(rules)}`],
+    },
+    {
+      name: 'boot_released',
+      rules: [...merged(watched), ...guardedPorts(rules)].map((ports) => `${movedOutOf(ports)} ${afterIpvs(rules)}`),
+    },
+    {
+      name: 'boot_input',
+      hook: 'nat hook input priority 101',
+      rules: [`${labels.isTagged(TAGS.released)} goto boot_released`],
     },
   ];
 }
 
-function portChains({ outcome, addresses, rules: { guardRange, protectedPorts } }: Enforced): Chain[] {
+function portChains({ outcome, addresses, rules: settings }: Enforced): Chain[] {
   const { decisions, shadowed, external, oversized, passes } = outcome;
   const selected = outcome.policies.length > 0;
   const guarding = (...rules: string[]): string[] => (selected ? rules : []);
@@ -88,9 +105,7 @@ function portChains({ outcome, addresses, rules: { guardRange, protectedPorts } 
   const open = decisions.filter((decision) => decision.state !== 'closed' && isServedByOthers(decision));
   const own = new Set(addresses.own);
   const openOnNode = external.filter(({ state, hostIP }) => state === 'open' && own.has(hostIP));
-  const guard = PROTOCOLS.flatMap((protocol) =>
-    guardRange === 'off' ? [] : `${match({ protocol, ...guardRange })} ${CLOSE}`,
-  );
+  const guard = rulesFor(guardedPorts(settings), CLOSE);
   const outside = [
     ...external.flatMap((decision) => {
       if (decision.state === 'closed') return `${matchBound(decision)} ${CLOSE}`;
@@ -114,7 +129,7 @@ function portChains({ outcome, addresses, rules: { guardRange, protectedPorts } 
   const inside = [
     'fib daddr type != local accept',
     ...external
-      .filter(({ state, protocol, first }) => state === 'closed' && covers(protectedPorts, protocol, first))
+      .filter(({ state, protocol, first }) => state === 'closed' && covers(settings.protectedPorts, protocol, first))
       .map((decision) => `${matchBound(decision)} goto boot_release`),
     ...openOnNode.map((decision) => `${matchBound(decision)} accept`),
     ...closedPorts,

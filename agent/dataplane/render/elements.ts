@@ -10,6 +10,7 @@ import {
   ALSO_SERVED,
   BY_FAMILY,
   CLOSED,
+  CONTESTED,
   DECIDED,
   DIRECT_PORTS,
   HEALTH_CHECKS,
@@ -32,6 +33,7 @@ export function decisionElements(decision: Decision, observe: boolean): Element[
   if (state === 'closed') sets.push(CLOSED);
   if (state === 'closed' || (limitOf(decision) && kind !== 'range')) {
     sets.push(WATCHED);
+    if (state === 'closed' || boundAddress(decision)) sets.push(CONTESTED);
     if (kind === 'healthCheck') sets.push(HEALTH_CHECKS);
   }
   const key = portFields(decision);

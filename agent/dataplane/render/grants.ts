@@ -109,7 +109,7 @@ function runs(targets: Target[], sets: GrantSets, keyOf: (first: bigint, last: b
     for (const [name, { link, sources, first }] of open) {
       if (next?.has(name)) continue;
       const key = keyOf(first, previous?.last ?? first);
-      elements.push(link ? element(sets.links, [...key, link, sources]) : element(sets.sources, [...key, sources]));
+      elements.push(link ? element(sets.links, [sources, ...key, link]) : element(sets.sources, [sources, ...key]));
       open.delete(name);
     }
   };

@@ -36,7 +36,10 @@ export function portElement([single, ranges]: PortTable, ports: Ports, value?: r
   return element(ports.first === ports.last ? single : ranges, portFields(ports), value);
 }
 
-/** Who may use what. The key is the target, then a link in `links`, then the clients' addresses. */
+/**
+ * Who may use what. The key is the clients' addresses, then the target, then a link in `links`. The kernel pays for
+ * each element that matches the fields so far, and few elements share a client while many share a protocol or a link.
+ */
 export interface GrantSets {
   readonly sources: NftSet;
   readonly links: NftSet;
@@ -79,6 +82,8 @@ export const DECIDED = declare('decided', { key: PORT });
 export const ALSO_SERVED = declare('also_served', { key: PORT });
 /** Closed or limited, on the node or on some external address. One miss here clears a packet of all closing rules. */
 export const WATCHED = declare('watched', { key: PORT });
+/** Those of them that are closed anywhere, or limited on a single address. The rest have one limit, and a short path. */
+export const CONTESTED = declare('contested', { key: PORT });
 export const CLOSED = declare('closed', { key: PORT });
 export const HEALTH_CHECKS = declare('closed_health_checks', { key: PORT });
 /** Closed for one owner but forwarded for another, whose flows to `takerBackends` must not be cut. */
@@ -137,8 +142,8 @@ const familySets = (family: Family) => {
   const backend = [address, 'inet_service'] as const;
   const named = (name: string, shape: Omit<NftSet, 'name'>): NftSet => declare(`${name}${family}`, shape);
   const grants = (name: string, target: readonly FieldType[]): GrantSets => ({
-    sources: named(`${name}_sources`, { key: [...target, address], flags }),
-    links: named(`${name}_links`, { key: [...target, 'ifname', address], flags }),
+    sources: named(`${name}_sources`, { key: [address, ...target], flags }),
+    links: named(`${name}_links`, { key: [address, ...target, 'ifname'], flags }),
   });
   return {
     ownAddresses: named('own_addresses', { key: [address] }),

@@ -12,6 +12,7 @@ import {
   ALL_PROTOCOLS,
   BY_FAMILY,
   CLOSED,
+  CONTESTED,
   GUARD_ALL,
   HEALTH_CHECKS,
   OVERSIZED_PORTS,
@@ -70,7 +71,7 @@ export class SharedElements {
     this.#set('taken', taken, () => taken.map((port) => element(TAKEN, portFields(port))));
     this.#set('shadowed', shadowed, () =>
       shadowed.flatMap((port) =>
-        [CLOSED, WATCHED, ...(port.kind === 'healthCheck' ? [HEALTH_CHECKS] : [])].map((set) =>
+        [CLOSED, WATCHED, CONTESTED, ...(port.kind === 'healthCheck' ? [HEALTH_CHECKS] : [])].map((set) =>
           element(set, portFields(port)),
         ),
       ),
@@ -128,7 +129,7 @@ function externalElements({ external, oversized }: Outcome, own: readonly string
     const [port, closed] = [portFields(decision), decision.state === 'closed'];
     const listed = closed || observe || contested.has(decision.hostIP);
     return [
-      ...(closed || limitOf(decision) ? [element(WATCHED, port)] : []),
+      ...(closed || limitOf(decision) ? [WATCHED, CONTESTED].map((set) => element(set, port)) : []),
       ...(listed ? [element(closed ? sets.closedAddresses : sets.openAddresses, [decision.hostIP, ...port])] : []),
     ];
   };
@@ -138,7 +139,7 @@ function externalElements({ external, oversized }: Outcome, own: readonly string
   return [
     ...external.flatMap(ofDecision),
     ...inSet('oversizedAddresses', wide),
-    ...widePorts.flatMap((port) => [element(OVERSIZED_PORTS, port), element(WATCHED, port)]),
+    ...widePorts.flatMap((port) => [OVERSIZED_PORTS, WATCHED, CONTESTED].map((set) => element(set, port))),
   ];
 }
 

@@ -1,11 +1,12 @@
 // What happens to a new connection: it is passed on, forwarded, or closed.
 
-import { formatSpan } from '../../../model/ports.ts';
+import { formatSpan, type Ports, PROTOCOLS } from '../../../model/ports.ts';
 import type { RuleSettings } from '../../../model/settings.ts';
 import {
   ALSO_SERVED,
   ATTEMPTS,
   CLOSED,
+  CONTESTED,
   DECIDED,
   GUARD,
   GUARD_ALL,
@@ -16,7 +17,7 @@ import {
   WATCHED,
 } from '../schema.ts';
 import { Labels, TAGS } from './labels.ts';
-import { eachGrant, limitChains } from './limits.ts';
+import { eachGrant, type GrantKind, limitChains, onGrantedRequest } from './limits.ts';
 import {
   type Chain,
   DIALLED_PORT,
@@ -42,6 +43,20 @@ export function onProtectedPorts({ protectedPorts }: RuleSettings, verdict: stri
   return protectedPorts.map((ports) => `${ports.protocol} dport ${formatSpan(ports)} ${verdict}`);
 }
 
+export function guardedPorts({ guardRange }: RuleSettings): Ports[] {
+  return guardRange === 'off' ? [] : PROTOCOLS.map((protocol) => ({ protocol, ...guardRange }));
+}
+
+/** The client dialled one of these ports, and the packet now goes to none of them. nft can reload only this order. */
+export function movedOutOf(ports: Ports): string {
+  return `${ports.protocol} dport != ${formatSpan(ports)} ct original proto-dst ${formatSpan(ports)}`;
+}
+
+/** No TCP reset: on a bridge it would leave by the bridge's port, where IPVS cannot translate it back. */
+export function afterIpvs({ closed }: RuleSettings): string {
+  return closed === 'drop' ? 'drop' : 'reject';
+}
+
 /** The ways to close a port. `verdicts` lead to the chains that release and refuse. */
 export function close(
   settings: RuleSettings,
@@ -62,10 +77,14 @@ export function close(
 
 export function closing(settings: ProgramSettings): Chain[] {
   const { observe, guardRange } = settings;
+  const labels = new Labels(settings);
+  // Observing leaves no label on a flow.
+  const onGranted = (kind: GrantKind, verdict: string): string[] =>
+    observe
+      ? eachGrant(kind, (granted) => [granted(), granted('iifname')].map((match) => `${match} ${verdict}`))
+      : onGrantedRequest(kind, labels, verdict);
   const enforcing = (...rules: string[]): string[] => (observe ? [] : rules);
   const observing = observe ? ['jump observe'] : [];
-  // Most of what a new connection costs is saved here. No later rule of these chains applies to such a port.
-  const passOpenPort = `${PORT} @${DECIDED.name} ${PORT} != @${WATCHED.name} accept`;
   const guard = (guardRange === 'off' ? [] : [guardRange]).flatMap((range) =>
     [GUARD, GUARD_ALL].map((set) => `th dport ${formatSpan(range)} meta l4proto @${set.name} goto guarded_port`),
   );
@@ -76,7 +95,7 @@ export function closing(settings: ProgramSettings): Chain[] {
       hook: `nat hook prerouting priority ${CLOSING_PRIORITY}`,
       rules: [
         ...observing,
-        passOpenPort,
+        `${PORT} @${DECIDED.name} jump others_port`,
         `${PORT} != @${WATCHED.name} fib daddr type != local accept`,
         ...fromPod('goto from_inside'),
         'jump new_limits',
@@ -84,10 +103,19 @@ export function closing(settings: ProgramSettings): Chain[] {
         'fib daddr type local goto from_outside',
       ],
     },
+    // Most of what a new connection costs is saved here. No later rule applies to one that this accepts.
+    {
+      name: 'others_port',
+      rules: [
+        `${PORT} != @${WATCHED.name} accept`,
+        `${PORT} @${CONTESTED.name} return`,
+        ...onGranted('portGrants', 'accept'),
+      ],
+    },
     {
       name: 'nat_output',
       hook: `nat hook output priority ${CLOSING_PRIORITY}`,
-      rules: [...observing, passOpenPort, 'goto from_inside'],
+      rules: [...observing, `${PORT} @${DECIDED.name} ${PORT} != @${WATCHED.name} accept`, 'goto from_inside'],
     },
     {
       name: 'from_outside',
@@ -121,10 +149,7 @@ export function closing(settings: ProgramSettings): Chain[] {
     },
     ...limitChains(
       'new_limits',
-      (kind) => [
-        ...eachGrant(kind, (granted) => [`${granted()} return`, `${granted('iifname')} return`]),
-        'goto closed_attempt',
-      ],
+      (kind) => [...onGranted(kind, 'return'), 'goto closed_attempt'],
       'fib daddr type local',
     ),
     // With k3s the address is the node's own, where another owner may have the port.
@@ -161,10 +186,9 @@ function observeChain(): Chain {
 function enforcingChains(settings: ProgramSettings): Chain[] {
   const labels = new Labels(settings);
   const pass = `${labels.set(TAGS.passed)} accept`;
-  const range = settings.guardRange === 'off' ? [] : [formatSpan(settings.guardRange)];
   const portChanged = [
-    `${DIALLED_PORT} @${WATCHED.name} ${PORT} != @${WATCHED.name}`,
-    ...range.map((span) => `ct original proto-dst ${span} th dport != ${span}`),
+    onFlow(`${DIALLED_PORT} @${WATCHED.name} ${PORT} != @${WATCHED.name}`),
+    ...guardedPorts(settings).map(movedOutOf),
   ];
   return [
     { name: 'release', rules: release(settings) },
@@ -172,16 +196,13 @@ function enforcingChains(settings: ProgramSettings): Chain[] {
     { name: 'release_if_protected', rules: onProtectedPorts(settings, 'goto release') },
     {
       name: 'passed_port',
-      rules: [
-        'jump pod_ports',
-        ...eachGrant('passGrants', (granted) => [`${granted()} ${pass}`, `${granted('iifname')} ${pass}`]),
-      ],
+      rules: ['jump pod_ports', ...onGrantedRequest('passGrants', labels, pass)],
     },
     // IPVS acts after our NAT rules, and may have sent a released connection to a hostNetwork pod's own port.
     {
       name: 'nat_input',
       hook: 'nat hook input priority 100',
-      rules: portChanged.map((match) => `${labels.isTagged(TAGS.released)} ${onFlow(match)} goto refuse`),
+      rules: portChanged.map((match) => `${labels.isTagged(TAGS.released)} ${match} ${afterIpvs(settings)}`),
     },
   ];
 }

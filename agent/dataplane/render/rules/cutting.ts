@@ -7,6 +7,7 @@ import {
   ALSO_SERVED,
   BLOCKED_MARK,
   CLOSED,
+  CONTESTED,
   DECIDED,
   DIRECT_PORTS,
   GUARD_ALL,
@@ -16,9 +17,9 @@ import {
   TAKEN,
   WATCHED,
 } from '../schema.ts';
-import { onProtectedPorts } from './closing.ts';
+import { afterIpvs, onProtectedPorts } from './closing.ts';
 import { FLAGS, Labels, TAGS } from './labels.ts';
-import { eachGrant, type GrantKind, limitChains } from './limits.ts';
+import { type GrantKind, limitChains, onGrantedReply, onGrantedRequest } from './limits.ts';
 import {
   type Chain,
   DIALLED_PORT,
@@ -38,12 +39,17 @@ export const AFTER_NAT = -99;
 const PASS_ERRORS = `meta l4proto != ${PORT_PROTOCOLS} accept`;
 const DROP_WHILE_SETTLING = `meta l4proto @${SETTLING.name} drop`;
 const PASS_FIRST_PACKET = 'ct status ! confirmed accept';
+/** Most of a short connection is bare TCP headers with timestamps, and a SYN-ACK. They carry no data to judge. */
+const PASS_EMPTY_SEGMENTS = [
+  ...['ip length 52', 'ip6 length 32'].map((length) => `${length} tcp doff 8 ct state established accept`),
+  'tcp flags syn ct direction reply accept',
+];
 
 /** Only this hook knows the link that a reply leaves by. It costs every routed packet, so it comes with the first limit. */
 export const REPLY_CHAIN: Chain = {
   name: 'filter_forward',
   hook: `filter hook forward priority ${AFTER_NAT}`,
-  rules: ['ct direction reply goto forwarded_reply'],
+  rules: [...PASS_EMPTY_SEGMENTS, 'ct direction reply goto forwarded_reply'],
 };
 
 /** IPVS acts after our NAT rules. What it sends on to a pod comes through output, where no host's flow leaves. */
@@ -55,8 +61,8 @@ export function cutting(settings: ProgramSettings): Chain[] {
   const labels = new Labels(settings);
   const turnAway = settings.closed === 'drop' ? 'drop' : 'goto refuse';
   return [
-    ...hookChains('prerouting', labels),
-    ...hookChains('output', labels),
+    ...hookChains('prerouting', settings),
+    ...hookChains('output', settings),
     ...outsideChains(labels),
     {
       name: 'forwarded_flow',
@@ -98,7 +104,8 @@ export function cutting(settings: ProgramSettings): Chain[] {
 }
 
 /** Limits and external addresses concern outside clients, whose packets never come through output. */
-function hookChains(hook: 'prerouting' | 'output', labels: Labels): Chain[] {
+function hookChains(hook: 'prerouting' | 'output', settings: ProgramSettings): Chain[] {
+  const labels = new Labels(settings);
   const outside = (...rules: string[]): string[] => (hook === 'prerouting' ? rules : []);
   const watched = onFlow(`${DIALLED_PORT} @${WATCHED.name} goto watched_${hook}`);
   return [
@@ -107,6 +114,7 @@ function hookChains(hook: 'prerouting' | 'output', labels: Labels): Chain[] {
       hook: `filter hook ${hook} priority ${AFTER_NAT}`,
       // Every packet on the node runs these.
       rules: [
+        ...PASS_EMPTY_SEGMENTS,
         `ct mark ${markText(BLOCKED_MARK)} goto cut`,
         `${labels.isOurs} goto tagged_${hook}`,
         watched,
@@ -118,7 +126,7 @@ function hookChains(hook: 'prerouting' | 'output', labels: Labels): Chain[] {
       rules: [
         `ct status ! confirmed ${labels.has(FLAGS.borrowed)} jump give_back`,
         PASS_ERRORS,
-        ...(hook === 'output' ? [`${ipvsForwarded(labels)} goto cut`] : []),
+        ...(hook === 'output' ? [`${ipvsForwarded(labels)} ${afterIpvs(settings)}`] : []),
         ...outside(`${labels.isTagged(TAGS.passed)} ct direction original ct status dnat jump passed_request`),
         ...[TAGS.released, TAGS.passed].map((tag) => `${labels.isTagged(tag)} goto unowned_${hook}`),
         ...outside('ct direction original jump request_limits'),
@@ -130,6 +138,7 @@ function hookChains(hook: 'prerouting' | 'output', labels: Labels): Chain[] {
     {
       name: `watched_${hook}`,
       rules: [
+        ...outside(onFlow(`${DIALLED_PORT} != @${CONTESTED.name} goto limited_flow`)),
         ...outside('ct direction original jump request_limits'),
         PASS_FIRST_PACKET,
         ...each((ip, sets) =>
@@ -147,18 +156,10 @@ function hookChains(hook: 'prerouting' | 'output', labels: Labels): Chain[] {
   ];
 }
 
-/** Requests are judged by the link that they came by, and replies by the link that they leave by. */
 function outsideChains(labels: Labels): Chain[] {
-  const request = (kind: GrantKind): string[] => [
-    ...eachGrant(kind, (granted) => [
-      `${granted()} return`,
-      `${granted('iifname')} fib saddr . iif oif exists return`,
-      `${granted('iifname')} ${labels.set(FLAGS.asymmetric)} return`,
-    ]),
-    'goto excluded_request',
-  ];
+  const request = (kind: GrantKind): string[] => [...onGrantedRequest(kind, labels, 'return'), 'goto excluded_request'];
   const reply = (kind: GrantKind): string[] => [
-    ...eachGrant(kind, (granted) => [`${granted()} return`, `${granted('oifname')} return`]),
+    ...onGrantedReply(kind, 'return'),
     `${labels.has(FLAGS.asymmetric)} return`,
     ...each((ip, sets) => `${ip} daddr @${sets.localPods.name} return`),
     'goto cut',
@@ -175,8 +176,29 @@ function outsideChains(labels: Labels): Chain[] {
     { name: 'passed_request', rules: [...stillUndecided, ...request('passGrants')] },
     { name: 'passed_reply', rules: [...stillUndecided, ...reply('passGrants')] },
     {
+      name: 'limited_flow',
+      rules: [
+        'ct direction reply accept',
+        PASS_FIRST_PACKET,
+        ...onGrantedRequest('portGrants', labels, 'accept'),
+        'goto request_limits',
+      ],
+    },
+    {
       name: 'forwarded_reply',
+      rules: [`${labels.isOurs} goto tagged_reply`, onFlow(`${DIALLED_PORT} @${WATCHED.name} goto watched_reply`)],
+    },
+    {
+      name: 'tagged_reply',
       rules: [`${labels.isTagged(TAGS.passed)} ct status dnat jump passed_reply`, 'goto reply_limits'],
+    },
+    {
+      name: 'watched_reply',
+      rules: [
+        onFlow(`${DIALLED_PORT} @${CONTESTED.name} goto reply_limits`),
+        ...onGrantedReply('portGrants', 'accept'),
+        'goto reply_limits',
+      ],
     },
     {
       name: 'excluded_request',

@@ -1,6 +1,7 @@
 // Sources and arrival links. The same look-ups judge a new connection and every packet of a live flow.
 
 import type { FamilySets, GrantSets } from '../schema.ts';
+import { FLAGS, type Labels } from './labels.ts';
 import { type Chain, DIALLED_PORT, dialledAddress, each, onFlow } from './phrases.ts';
 
 export type GrantKind = {
@@ -16,11 +17,25 @@ export function eachGrant(kind: GrantKind, rules: (granted: Granted) => readonly
     const target = kind === 'addressGrants' ? `${dialledAddress(ip)} . ${DIALLED_PORT}` : DIALLED_PORT;
     const { sources, links } = sets[kind];
     const granted: Granted = (link) => {
-      const key = [target, ...(link ? [link] : []), `ct original ${ip} saddr`].join(' . ');
+      const key = [`ct original ${ip} saddr`, target, ...(link ? [link] : [])].join(' . ');
       return `${key} @${(link ? links : sources).name}`;
     };
     return rules(granted).map(onFlow);
   });
+}
+
+/** Requests are judged by the link that they came by. If replies take another, that is noted for `onGrantedReply`. */
+export function onGrantedRequest(kind: GrantKind, labels: Labels, verdict: string): string[] {
+  return eachGrant(kind, (granted) => [
+    `${granted()} ${verdict}`,
+    `${granted('iifname')} fib saddr . iif oif exists ${verdict}`,
+    `${granted('iifname')} ${labels.set(FLAGS.asymmetric)} ${verdict}`,
+  ]);
+}
+
+/** Replies are judged by the link that they leave by. */
+export function onGrantedReply(kind: GrantKind, verdict: string): string[] {
+  return eachGrant(kind, (granted) => [`${granted()} ${verdict}`, `${granted('oifname')} ${verdict}`]);
 }
 
 /**
