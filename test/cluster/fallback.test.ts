@@ -1,7 +1,7 @@
 // Tiers. The cases that wait for several rounds of probes are in test/proofs/health-checks.test.ts.
 import { expect, onTestFinished, test } from 'vitest';
 import { expectWarning } from '../support/api-records.ts';
-import { cells } from '../support/commands.ts';
+import { cells, poolport } from '../support/commands.ts';
 import { BACKENDS, CHECKED, crash, HEALTH_CHECK, shop, TIERS, useFallbackSite } from '../support/fallback-site.ts';
 import { endpointSlices } from '../support/index.ts';
 import { answers, expectAnswers, holdFlows, TOPOLOGY } from '../support/traffic.ts';
@@ -28,6 +28,8 @@ test('clients go to the first tier that has a backend, and never beyond the list
   await expectWarning(cluster, object, 'FallenBack', 'pool store');
   const rows = cells((await agent.command('status')).stdout);
   expect(rows).toContainEqual(['30100/tcp', 'pool=cloud (fallen back)', '-', 'not probed']);
+  const plan = await poolport(['plan', '--kubeconfig', cluster.kubeconfig, '--pool', 'store']);
+  expect(plan.stdout).toMatch(/shop-30100.*pool=cloud/);
   expect(await monitor.stop()).not.toContain('refused');
 
   await cluster.apply(endpointSlices(object, [elsewhere]));
