@@ -202,3 +202,97 @@ tests:
             exp_annotations:
               summary: Pool "hangzhou" has had nodes in mode observe for a day. They close no port.
               runbook: docs/runbook.md#poolportnotenforcing
+
+  - name: a stuck sync fires, unless the alert for failing syncs covers it
+    interval: 1m
+    input_series:
+      - { series: 'poolport_sync_lag_seconds{instance="bad"}', values: 0+60x10 }
+      - { series: 'poolport_sync_lag_seconds{instance="busy"}', values: 2x10 }
+      - { series: 'poolport_sync_lag_seconds{instance="failing"}', values: 0+60x10 }
+      - { series: 'poolport_sync_failing{instance="failing"}', values: 1x10 }
+    alert_rule_test:
+      - { alertname: PoolportSyncLagging, eval_time: 1m, exp_alerts: [] }
+      - alertname: PoolportSyncLagging
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: bad }
+            exp_annotations:
+              summary: A change has not reached the kernel on bad, though no sync has failed.
+              runbook: docs/runbook.md#poolportsynclagging
+      - alertname: PoolportSyncFailing
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: failing }
+            exp_annotations:
+              summary: failing cannot program nftables, so its ports no longer follow the cluster.
+              runbook: docs/runbook.md#poolportsyncfailing
+
+  - name: a node that cannot report fires, unless it is offline
+    interval: 1m
+    input_series:
+      - { series: 'poolport_report_failing{instance="bad"}', values: 1x30 }
+      - { series: 'poolport_report_failing{instance="away"}', values: 1x30 }
+      - { series: 'poolport_offline{instance="away"}', values: 1x30 }
+      - { series: 'poolport_offline{instance="bad"}', values: 0x30 }
+    alert_rule_test:
+      - { alertname: PoolportCannotReport, eval_time: 10m, exp_alerts: [] }
+      - alertname: PoolportCannotReport
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: bad }
+            exp_annotations:
+              summary: bad cannot write its PortReport, so nobody can confirm what it exposes.
+              runbook: docs/runbook.md#poolportcannotreport
+
+  - name: a bad policy fires once for the fleet
+    interval: 1m
+    input_series:
+      - { series: 'poolport_policy_problems{instance="a"}', values: 1x30 }
+      - { series: 'poolport_policy_problems{instance="b"}', values: 1x30 }
+    alert_rule_test:
+      - { alertname: PoolportInvalidPolicy, eval_time: 2m, exp_alerts: [] }
+      - alertname: PoolportInvalidPolicy
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Part of a PortPolicy cannot be read, and allows nothing.
+              runbook: docs/runbook.md#poolportinvalidpolicy
+
+  - name: a long fallback fires once for its pool, a short one does not
+    interval: 1m
+    input_series:
+      - { series: 'poolport_services_fallen_back{instance="a"}', values: 1x30 }
+      - { series: 'poolport_services_fallen_back{instance="b"}', values: 2x30 }
+      - { series: 'poolport_services_fallen_back{instance="recovers"}', values: 1x10 0x20 }
+      - { series: 'poolport_node_info{instance="a", pool="bad"}', values: 1x30 }
+      - { series: 'poolport_node_info{instance="b", pool="bad"}', values: 1x30 }
+      - { series: 'poolport_node_info{instance="recovers", pool="good"}', values: 1x30 }
+    alert_rule_test:
+      - { alertname: PoolportFallenBack, eval_time: 10m, exp_alerts: [] }
+      - alertname: PoolportFallenBack
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, pool: bad }
+            exp_annotations:
+              summary: A Service in pool "bad" is served by a fallback tier.
+              runbook: docs/runbook.md#poolportfallenback
+
+  - name: a pool with no backend fires once, a rollout does not
+    interval: 1m
+    input_series:
+      - { series: 'poolport_services_without_backends{instance="a"}', values: 1x30 }
+      - { series: 'poolport_services_without_backends{instance="b"}', values: 2x30 }
+      - { series: 'poolport_services_without_backends{instance="recovers"}', values: 1x10 0x20 }
+      - { series: 'poolport_node_info{instance="a", pool="bad"}', values: 1x30 }
+      - { series: 'poolport_node_info{instance="b", pool="bad"}', values: 1x30 }
+      - { series: 'poolport_node_info{instance="recovers", pool="good"}', values: 1x30 }
+    alert_rule_test:
+      - { alertname: PoolportNoBackends, eval_time: 10m, exp_alerts: [] }
+      - alertname: PoolportNoBackends
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, pool: bad }
+            exp_annotations:
+              summary: A Service has no backend for pool "bad", and refuses its clients there.
+              runbook: docs/runbook.md#poolportnobackends

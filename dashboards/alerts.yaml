@@ -2,16 +2,29 @@
 groups:
   - name: poolport
     rules:
+      # The gauge also covers a repair that never ends, and the counters an agent that keeps restarting.
       - alert: PoolportSyncFailing
         expr: |
-          sum without (kind, result) (increase(poolport_syncs_total{result="failure"}[5m])) > 0
-          unless sum without (kind, result) (increase(poolport_syncs_total{result="success"}[5m])) > 0
+          poolport_sync_failing == 1 or (
+            sum without (kind, result) (increase(poolport_syncs_total{result="failure"}[5m])) > 0
+            unless sum without (kind, result) (increase(poolport_syncs_total{result="success"}[5m])) > 0
+          )
         for: 5m
         labels:
           severity: critical
         annotations:
           summary: "{{ $labels.instance }} cannot program nftables, so its ports no longer follow the cluster."
           runbook: docs/runbook.md#poolportsyncfailing
+
+      # A sync that never ends counts as neither a success nor a failure.
+      - alert: PoolportSyncLagging
+        expr: poolport_sync_lag_seconds > 30 unless poolport_sync_failing == 1
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "A change has not reached the kernel on {{ $labels.instance }}, though no sync has failed."
+          runbook: docs/runbook.md#poolportsynclagging
 
       # Edge links come and go, so this waits before it speaks.
       - alert: PoolportAgentDown
@@ -83,6 +96,15 @@ groups:
           summary: "{{ $labels.instance }} cannot tell pods which ports they were given."
           runbook: docs/runbook.md#poolportpublishingfailing
 
+      - alert: PoolportCannotReport
+        expr: poolport_report_failing == 1 unless poolport_offline == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot write its PortReport, so nobody can confirm what it exposes."
+          runbook: docs/runbook.md#poolportcannotreport
+
       - alert: PoolportPublishRangeFull
         expr: poolport_refused_claims{reason="range_full"} > 0
         for: 5m
@@ -114,6 +136,41 @@ groups:
         annotations:
           summary: A Service or pod has an annotation that poolport cannot read.
           runbook: docs/runbook.md#poolportinvalidannotation
+
+      - alert: PoolportInvalidPolicy
+        expr: max(poolport_policy_problems) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Part of a PortPolicy cannot be read, and allows nothing.
+          runbook: docs/runbook.md#poolportinvalidpolicy
+
+      - alert: PoolportFallenBack
+        expr: |
+          max by (pool) (
+            poolport_services_fallen_back
+            * on (job, instance) group_left (pool) poolport_node_info
+          ) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'A Service in pool "{{ $labels.pool }}" is served by a fallback tier.'
+          runbook: docs/runbook.md#poolportfallenback
+
+      - alert: PoolportNoBackends
+        expr: |
+          max by (pool) (
+            poolport_services_without_backends
+            * on (job, instance) group_left (pool) poolport_node_info
+          ) > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'A Service has no backend for pool "{{ $labels.pool }}", and refuses its clients there.'
+          runbook: docs/runbook.md#poolportnobackends
 
       - alert: PoolportNotEnforcing
         expr: count by (pool, mode) (poolport_node_info{mode!="enforce"})

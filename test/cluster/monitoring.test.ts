@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { parse } from 'yaml';
-import { Daemon, LISTEN, request, Sandbox, service, useSandbox } from '../support/index.ts';
+import { Daemon, LISTEN, portPolicy, request, Sandbox, service, useSandbox } from '../support/index.ts';
 
 const dashboard = JSON.parse(readFileSync('dashboards/poolport.json', 'utf8'));
 const panels = dashboard.panels.filter(({ type }) => type !== 'row');
@@ -26,10 +26,24 @@ await cluster.apply(
   service('closed', { ports: [{ nodePort: 30080 }], annotations: { [LISTEN]: 'beijing' } }),
   ['first', 'second'].map((name) => service(name, { ports, annotations: { 'poolport.dev/ports': 'http=80' } })),
   service('typo', { ports, annotations: { 'poolport.dev/ports': 'htpp=81' } }),
+  portPolicy('cities', { pools: ['hangzhou'], allow: [{ names: ['closed', 'first', 'second', 'typo', 'tiered'] }] }),
+  service('unlisted', { ports: [{ nodePort: 30081 }] }),
 );
+// Its only backend is on the observer, which is in no pool.
+const tiers = { 'poolport.dev/backends': 'pool, any' };
+await cluster.expose(service('tiered', { ports: [{ nodePort: 30082 }], annotations: tiers }), [
+  await observer.addPod('far'),
+]);
 await busy.agent.process.until('the clash', async () => (await busy.agent.metric('poolport_refused_claims')) > 0);
+// A sync still under way would meet the flush first, and repair it without counting drift.
+await busy.agent.process.until(
+  'the fallback',
+  async () => (await busy.agent.metric('poolport_services_fallen_back')) > 0,
+);
 await busy.nft('flush ruleset');
+await cutOff.agent.stop();
 await cluster.partition(cutOff, 'reject');
+await cutOff.agent.start();
 await dead.agent.stop();
 await client.monitor(busy.ip, 30080, { intervalMs: 100 });
 
@@ -71,7 +85,11 @@ test('the dashboard tells this fleet’s story', async () => {
   await soon(() => show('Not enforcing')).toEqual([{ value: 1 }]);
   await soon(() => show('Offline nodes')).toMatchObject([{ node: cutOff.name, pool: 'beijing' }]);
   await soon(() => show('Drift repaired')).toMatchObject([{ node: busy.name, kind: 'table' }]);
-  await soon(() => show('Ports by pool')).toContainEqual({ pool: 'hangzhou', state: 'closed', value: 1 });
+  await soon(() => show('Ports by pool')).toContainEqual({ pool: 'hangzhou', state: 'closed', value: 2 });
+  await soon(() => show('Closed by policy')).toContainEqual({ pool: 'hangzhou', value: 1 });
+  await soon(() => show('Nodes that no policy selects')).toContainEqual({ pool: 'beijing', value: 1 });
+  await soon(() => show('Services on a fallback tier')).toContainEqual({ pool: 'hangzhou', value: 1 });
+  await soon(() => show('Nodes that cannot report')).toMatchObject([{ node: cutOff.name }]);
   await soon(() => show('Clashes and refused claims')).toContainEqual({ pool: 'hangzhou', reason: 'clash', value: 1 });
   const blocked = async () => (await show('Blocked attempts')).filter(({ value }) => value > 0);
   await soon(blocked).toMatchObject([{ pool: 'hangzhou', by: 'decision' }]);
@@ -100,6 +118,7 @@ test('the alerts for this fleet’s troubles start counting, and no other', asyn
   await soon(pending).toEqual([
     'PoolportAgentDown',
     'PoolportClaimRefused',
+    'PoolportFallenBack',
     'PoolportInvalidAnnotation',
     'PoolportNotEnforcing',
     'PoolportOffline',

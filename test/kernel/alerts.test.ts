@@ -22,7 +22,9 @@ test('every alert has a quiet case and a firing case', () => {
 });
 
 test('every alert points to its own entry in the runbook', () => {
-  const entries = [...readFileSync('docs/runbook.md', 'utf8').matchAll(/^## (Poolport\w+)$/gm)].map(([, name]) => name);
+  const entries = [...readFileSync('docs/runbook.md', 'utf8').matchAll(/^### (Poolport\w+)$/gm)].map(
+    ([, name]) => name,
+  );
   expect(entries).toEqual(alerts.map(({ alert }) => alert));
   for (const { alert, annotations } of alerts)
     expect(annotations.runbook).toBe(`docs/runbook.md#${alert.toLowerCase()}`);
