@@ -8,7 +8,9 @@ import { residentMegabytes } from './usage.ts';
 const SCALES = { 'a tenth': 0.1, 'full size': 1 };
 /** Far more often than the default, so that closings meet audits. */
 const FLAGS = ['--serve', 'all', '--audit-interval', '3s'];
-const CLOSINGS_PER_SAMPLE = 4;
+const CLOSINGS_PER_SAMPLE = 5;
+/** A row takes no further closing after this time, which keeps all fifteen within eight minutes. */
+const ROW_MS = 24_000;
 
 export async function underLoad(fleet, record, { samples }) {
   const names = Object.keys(LOADS);
@@ -25,7 +27,9 @@ export async function underLoad(fleet, record, { samples }) {
       ends.push(await LOADS[name]({ sandbox: fleet.sandbox, node: fleet.node, pod: fleet.green, scale }));
 
     const closings = [];
-    while (closings.length < samples * CLOSINGS_PER_SAMPLE) closings.push(await timeClosing(fleet));
+    const deadline = monotonicMs() + ROW_MS;
+    while (closings.length < samples * CLOSINGS_PER_SAMPLE && monotonicMs() < deadline)
+      closings.push(await timeClosing(fleet));
     const note = (measure, unit, values) => record(`${row}: ${measure}`, SUBJECTS.serveAll, unit, ...values);
     note(
       'new connections refused',
