@@ -92,7 +92,9 @@ export class Table {
     if (chains.length > 0) await this.#nft.applyText(chainsText(chains), this.#smallChain);
     const commands = [...deltaCommands(delta), ...(guardSeconds === undefined ? [] : guardCommands(guardSeconds))];
     const needsElements = delta.added.some(isInterval) || delta.deleted.some(isInterval);
-    await this.#nft.applyJson(commands, needsElements ? undefined : this.#smallChain);
+    // Most closings only declare sets, for which nft reads nothing. Naming a chain would double their cost.
+    const readsNothing = commands.every(({ add }) => add instanceof Object && 'set' in add);
+    await this.#nft.applyJson(commands, needsElements || readsNothing ? undefined : this.#smallChain);
     const count = (elements: readonly Element[]): number => elements.filter(({ set }) => set !== EXTRA_CHAINS).length;
     return { kind: 'incremental', added: count(delta.added), deleted: count(delta.deleted) };
   }
