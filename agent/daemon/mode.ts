@@ -1,14 +1,16 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, watch } from 'node:fs';
+import { dirname, join } from 'node:path';
 import type { Logger } from 'pino';
+import { orNothing } from '../host/proc.ts';
 import type { Node } from '../model/objects.ts';
 import { MODE_LABEL, MODES, type Mode, type Settings } from '../model/settings.ts';
 import { FILES } from '../state/files.ts';
 import { LogOnce } from '../util/log-once.ts';
 import { quote } from '../util/text.ts';
-import { sleep } from '../util/wait.ts';
+import { Wakeup } from '../util/wait.ts';
 
-const POLL_MS = 500;
+/** For a state directory that cannot be watched, or that was replaced. */
+const POLL_MS = 5000;
 
 /** The file wins over the Node's label, which wins over the flag. The file works even with no API server. */
 export class ModeSwitch {
@@ -39,7 +41,10 @@ export class ModeSwitch {
   }
 
   async watchFile(changed: () => void, signal: AbortSignal): Promise<void> {
-    for (; !signal.aborted; await sleep(POLL_MS, signal)) {
+    const wakeup = new Wakeup();
+    const look = (): void => wakeup.notify();
+    orNothing(() => watch(dirname(this.#file), { signal }, look).on('error', look));
+    for (; !signal.aborted; await wakeup.wait(signal, POLL_MS)) {
       if (existsSync(this.#file) === this.#disabled) continue;
       this.#disabled = !this.#disabled;
       changed();
