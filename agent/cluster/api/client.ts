@@ -1,14 +1,13 @@
 // HTTP to the API server. The Kubernetes client supplies authentication and types only:
 // its informer gives up after a 401, 429 or reset, ignores paging and keeps whole objects.
-import type { OutgoingHttpHeaders } from 'node:http';
-import type { RequestOptions } from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
-import type { KubeConfig, V1Status } from '@kubernetes/client-node';
+import type { V1Status } from '@kubernetes/client-node';
 import { type Clock, systemClock } from '../../util/clock.ts';
 import { VERSION } from '../../util/version.ts';
-import { type Located, loadCredentials } from './credentials.ts';
+import { loadAccess } from './access.ts';
+import type { Access, Located } from './credentials.ts';
 import { type ListMeta, readList } from './list-body.ts';
 import { proxyFor } from './proxy.ts';
 import { type Request, SILENCE_MS, Silence, Transport } from './transport.ts';
@@ -66,22 +65,21 @@ export class ApiClient {
   /** When the API server itself last answered a request, and not just a proxy before it. */
   answeredAt: number;
   readonly #location: Located;
-  #config: KubeConfig;
+  #access: Access;
   #serverDate: { readonly ms: number; readonly at: number } | undefined;
 
   static async connect(location: Located, clock: Clock = systemClock): Promise<ApiClient> {
-    return new ApiClient(location, await loadCredentials(location), clock);
+    return new ApiClient(location, await loadAccess(location), clock);
   }
 
-  private constructor(location: Located, config: KubeConfig, clock: Clock) {
-    const cluster = config.getCurrentCluster();
+  private constructor(location: Located, access: Access, clock: Clock) {
     this.#location = location;
-    this.#config = config;
+    this.#access = access;
     this.clock = clock;
     this.answeredAt = clock.now();
-    this.server = (cluster?.server ?? '').replace(/\/$/, '');
+    this.server = access.server.replace(/\/$/, '');
     const url = new URL(this.server);
-    this.transport = new Transport(url, proxyFor(url, cluster?.proxyUrl), clock);
+    this.transport = new Transport(url, proxyFor(url, access.proxyUrl), clock);
   }
 
   /** Milliseconds since 1970 by the API server's clock, to about a second. By ours until it has answered. */
@@ -136,7 +134,7 @@ export class ApiClient {
    * It is for HTTP/1.1: the API server closes an HTTP/2 connection that has carried an anonymous request.
    */
   async isAlive(signal: AbortSignal): Promise<boolean> {
-    const { tls } = await this.#credentials();
+    const { tls } = await this.#access.credentials();
     const request = { method: 'GET', path: this.#pathOf('/livez'), headers: {}, tls, signal, heartbeat: true };
     const { status, body } = await this.transport.send(request);
     await text(this.chunksOf(body));
@@ -147,7 +145,7 @@ export class ApiClient {
 
   async #open(path: string, call: Call, gzip: boolean): Promise<Readable> {
     const { method = 'GET', query, body, patch = 'merge', accept = 'application/json', signal, heartbeat } = call;
-    const { headers, tls } = await this.#credentials();
+    const { headers, tls } = await this.#access.credentials();
     Object.assign(headers, { accept, 'user-agent': `poolport/${VERSION}` });
     if (gzip) headers['accept-encoding'] = 'gzip';
     if (body !== undefined) headers['content-type'] = method === 'PATCH' ? PATCH_TYPES[patch] : 'application/json';
@@ -164,7 +162,7 @@ export class ApiClient {
     if (status >= 200 && status < 300) return decoded;
     const message = messageIn(await text(this.chunksOf(decoded)));
     // The token may have been rotated since it was read.
-    if (status === 401) this.#config = await loadCredentials(this.#location).catch(() => this.#config);
+    if (status === 401) this.#access = await loadAccess(this.#location).catch(() => this.#access);
     throw new ApiError(status, message, this.#retryAfterMs(answer['retry-after']));
   }
 
@@ -172,17 +170,6 @@ export class ApiClient {
     const url = new URL(this.server + path);
     for (const [name, value] of Object.entries(query)) if (value !== undefined) url.searchParams.set(name, `${value}`);
     return url.pathname + url.search;
-  }
-
-  async #credentials(): Promise<Pick<Request, 'headers' | 'tls'>> {
-    const given: OutgoingHttpHeaders = {};
-    const options: RequestOptions = { headers: given };
-    await this.#config.applyToHTTPSOptions(options);
-    const { ca, cert, key, servername, auth, rejectUnauthorized } = options;
-    const { Authorization: bearer, ...headers } = given;
-    if (typeof bearer === 'string') headers.authorization = bearer.trim();
-    else if (auth) headers.authorization = `Basic ${Buffer.from(auth).toString('base64')}`;
-    return { headers, tls: { ca, cert, key, servername, ...(rejectUnauthorized === false && { rejectUnauthorized }) } };
   }
 
   #retryAfterMs(header: string | undefined): number {

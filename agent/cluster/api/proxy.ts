@@ -2,8 +2,6 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import type { Duplex } from 'node:stream';
-import { HttpProxyAgent } from 'hpagent';
-import { SocksClient } from 'socks';
 import { canonicalAddress, canonicalCidr, isLoopback, Networks } from '../../model/addresses.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
 
@@ -68,7 +66,8 @@ async function connect(url: URL, signal: AbortSignal): Promise<net.Socket> {
   return socket;
 }
 
-function throughHttp(server: URL, proxy: URL, signal: AbortSignal): Promise<Duplex> {
+async function throughHttp(server: URL, proxy: URL, signal: AbortSignal): Promise<Duplex> {
+  const { HttpProxyAgent } = await import('./proxy-libraries.ts');
   const proxyRequestOptions = { headers: {}, hostname: endpointOf(proxy).host, signal };
   const agent = new HttpProxyAgent({ proxy, proxyRequestOptions, keepAlive: true });
   // `hostname` keeps the brackets that CONNECT needs around an IPv6 address.
@@ -79,6 +78,7 @@ function throughHttp(server: URL, proxy: URL, signal: AbortSignal): Promise<Dupl
 }
 
 async function throughSocks(server: URL, proxy: URL, signal: AbortSignal): Promise<Duplex> {
+  const { SocksClient } = await import('./proxy-libraries.ts');
   const [userId, password] = [proxy.username, proxy.password].map(decodeURIComponent);
   const { socket } = await SocksClient.createConnection({
     command: 'connect',
