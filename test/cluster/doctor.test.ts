@@ -167,9 +167,9 @@ test('on a node that a policy selects, the entry that doctor suggests lets Docke
 test('our conntrack label bits are taken, and free ones are suggested; packet marks are no concern', async () => {
   await other('chain marks { meta mark set meta mark | 0x1000; ct label 28 accept; }');
   expect(await diagnose(node)).toEqual([]);
-  await other('chain labels { ct label set 103; ct label 110 accept; }');
+  await other('chain labels { ct label set 107; ct label 114 accept; }');
   expect(await diagnose(node)).toEqual(
-    one(/^warning mark: .*bits 100-107 .* rule inet other labels \(handle \d+\), so .*--label-bit 111/),
+    one(/^warning mark: .*bits 104-111 .* rule inet other labels \(handle \d+\), so .*--label-bit 115/),
   );
 });
 
