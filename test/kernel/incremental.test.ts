@@ -8,6 +8,7 @@ import { expect, test } from 'vitest';
 import { ClusterStore } from '../../agent/cluster/store.ts';
 import { Dataplane } from '../../agent/dataplane/dataplane.ts';
 import { parseListing } from '../../agent/dataplane/nft/listing.ts';
+import { SETTLING } from '../../agent/dataplane/render/schema.ts';
 import { keyOf } from '../../agent/model/objects.ts';
 import { Planner } from '../../agent/policy/planner.ts';
 import { anyNode, anyPod, anyService, anySlice } from '../support/generated.ts';
@@ -66,6 +67,7 @@ function kernelState() {
     const [, prefix, place, backend] = /^(.*) \. (0:\w+) : (.*)$/.exec(line) ?? [];
     return place ? [`${prefix} has place ${place}`, `${prefix} has ${backend}`] : [line];
   };
+  elements.delete(SETTLING.name);
   const sets = [...elements].map(([name, lines]) => [name, lines.flatMap(apart).sort()]);
   return { chains: Object.fromEntries(chains), sets: Object.fromEntries(sets) };
 }

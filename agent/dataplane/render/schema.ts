@@ -97,7 +97,7 @@ export const OVERSIZED_PORTS = declare('oversized_ports', { key: PORT });
 export const SETTLING = declare('settling', {
   key: ['inet_proto'],
   flags: dynamic,
-  options: ['size 8', 'timeout 150ms'],
+  options: ['timeout 150ms'],
 });
 /** In observe mode: every claimed port. */
 export const OBSERVED = portTable('observed');

@@ -75,8 +75,13 @@ export function cutting(settings: ProgramSettings): Chain[] {
         // A port that is kube-proxy's again keeps its flows.
         `${DIALLED_PORT} @${DECIDED.name} ${DIALLED_PORT} != @${CLOSED.name} return`,
         `ct status dnat ${DROP_WHILE_SETTLING}`,
-        'ct status dnat goto cut',
+        'ct status dnat goto lost_flow',
       ].map(onFlow),
+    },
+    {
+      name: 'lost_flow',
+      // While the table is being deleted its verdict maps are empty, this one too. Then the flow lost nothing.
+      rules: ['meta l4proto vmap { tcp : goto cut, udp : goto cut, sctp : goto cut }', 'drop'],
     },
     { name: 'closed_flow', rules: closedFlow(settings) },
     // The reset that tells the client counts as a reply.
