@@ -86,7 +86,7 @@ describe('shared fields', () => {
     ['1:10', '0x00000300'],
     ['none', '0x00000000'],
   ])(
-    'forwarded ports work under priority %s and ct mark %s, which later hooks find unchanged',
+    'forwarded ports work under priority %s and ct mark %s, which other chains find unchanged',
     async (priority, mark) => {
       const annotations = { [PORTS]: '80=81', [RANGES]: '10000-10010/tcp, 10000-10010/udp' };
       await cluster.expose(service('sticky', { ports: tcpAndUdp(30080), annotations }), [shop]);
@@ -94,13 +94,19 @@ describe('shared fields', () => {
       await agent.start();
       await expectAnswers(client, edge, 82, 'shop', ONCE);
       const ours = 'meta l4proto { tcp, udp } ct original proto-dst { 81, 82, 10005 } ct state new';
-      const chain = (hook, order, action) =>
-        `chain ${hook}${Math.abs(order)} { type filter hook ${hook} priority ${order}; ${ours} ${action}; };`;
+      const chain = (hook, order, action, type = 'filter') =>
+        `chain ${type}_${hook}${Math.abs(order)} { type ${type} hook ${hook} priority ${order}; ${ours} ${action}; };`;
       const record = 'add @priorities { meta priority } add @marks { ct mark }';
+      // NAT chains at any priority, and filter chains on both sides of NAT.
+      const chains = ['prerouting', 'output'].flatMap((hook) => [
+        chain(hook, -150, `meta priority set ${priority} ct mark set ${mark}`),
+        ...[-101, -98].map((order) => chain(hook, order, record)),
+        ...[-110, -100, -99].map((order) => chain(hook, order, record, 'nat')),
+      ]);
       const seen = await addTable(
         'qos',
         `set priorities { typeof meta priority; flags dynamic; }; set marks { typeof ct mark; flags dynamic; };
-       ${['prerouting', 'output'].map((hook) => chain(hook, -150, `meta priority set ${priority} ct mark set ${mark}`) + chain(hook, -98, record)).join('')}`,
+       ${chains.join('')}`,
       );
 
       for (const port of [81, 82, 10005])
@@ -227,6 +233,12 @@ describe("other Services' addresses", () => {
     await agent.start({ flags: ['--host-ports', 'off'] });
     for (const address of [edge, secondary]) await expectAnswers(client, address, 443, 'shop');
     expect(await older.ask()).toEqual(['shop']);
+  });
+
+  test("an Event names the closed Service's port on which kube-proxy deletes our UDP flows", async () => {
+    await onOwnAddresses(443, { annotations: { [LISTEN]: 'bar' } });
+    await agent.start();
+    await expectWarning(cluster, await request(443), expect.any(String), '443/udp', 'kube-proxy');
   });
 
   test('a LoadBalancer that OpenYurt discards is forwarded only on a node that is no edge worker', async () => {

@@ -3,6 +3,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import {
   EXTERNAL_CIDRS,
   FAMILIES,
+  GATEWAY,
   LISTEN,
   request,
   Sandbox,
@@ -12,6 +13,7 @@ import {
 } from '../support/index.ts';
 import { sctpReaches } from '../support/sctp.ts';
 import { complaints, KUBE_PROXY_MODES, PROTOCOLS, useSite } from '../support/site.ts';
+import { ALLOW_FROM } from '../support/traffic.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
@@ -188,7 +190,7 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
     expect(await answers({ addresses: edge.secondary }, 30080)).toBe('web');
   });
 
-  test("a closed Service's health check is refused, so a balancer sends nothing here", async () => {
+  test("a closed Service's health check is refused, so a balancer sends nothing here, and it follows limits", async () => {
     const spec = { externalTrafficPolicy: 'Local', healthCheckNodePort: 30999 };
     const web = await expose(
       service('web', { type: 'LoadBalancer', ports: tcpAndUdp(30080), spec, annotations: elsewhere }),
@@ -205,6 +207,22 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
 
     await cluster.annotate(web, { [LISTEN]: 'foo' });
     await expect.poll(healthCheck).toBe('web');
+
+    await cluster.annotate(web, { [ALLOW_FROM]: client.ip });
+    await expect.poll(healthCheck).toBe('ECONNREFUSED');
+    await cluster.annotate(web, { [ALLOW_FROM]: GATEWAY.IPv4 });
+    await expect.poll(healthCheck).toBe('web');
+  });
+
+  test('external IPs close in every spelling that kube-proxy serves', async () => {
+    await client.route(EXTERNAL_CIDRS, edge);
+    const spec = { externalIPs: ['::ffff:203.0.113.61', '203.000.113.062'] };
+    await expose(service('odd', { ports: tcpAndUdp(30080), spec, annotations: elsewhere }));
+    const answers = () => Promise.all([61, 62].map((host) => client.ask(`203.0.113.${host}`, 80)));
+    await expect.poll(answers).toEqual(['web', 'web']);
+
+    await agent.start();
+    expect(await answers()).toEqual(['refused', 'refused']);
   });
 
   test('the agent leaves every other table and every sysctl as it was', async () => {

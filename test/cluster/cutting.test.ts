@@ -1,4 +1,6 @@
 // The transaction that closes a port cuts its live flows. conntrack hangs throughout, so the sweep cannot help.
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
 import {
   EXTERNAL_CIDRS,
@@ -12,9 +14,19 @@ import {
 } from '../support/index.ts';
 import { countArrivals, sendRaw, tcpSegment } from '../support/raw.ts';
 import { shim } from '../support/shim.ts';
-import { removeAgent } from '../support/site.ts';
+import { removeAgent, untilSaved } from '../support/site.ts';
 import { joinStream, startStream } from '../support/stream.ts';
-import { answers, distinct, expectAnswers, holdFlows, PORTS, probes, RANGES, times } from '../support/traffic.ts';
+import {
+  ALLOW_FROM,
+  answers,
+  distinct,
+  expectAnswers,
+  holdFlows,
+  PORTS,
+  probes,
+  RANGES,
+  times,
+} from '../support/traffic.ts';
 
 const sandbox = await useSandbox(Sandbox.withManifests());
 const { client, cluster } = sandbox;
@@ -23,6 +35,7 @@ const ports = [8080, 8081, 10000, 65533, 65535];
 const [shop, kiosk] = await Promise.all(['shop', 'kiosk'].map((name) => edge.addPod(name, { ports })));
 const conntrack = shim(sandbox, 'conntrack');
 const ONCE = { count: 1 };
+const STICKY = { sessionAffinity: 'ClientIP' };
 const LOCAL = { externalTrafficPolicy: 'Local' };
 
 beforeEach(async () => {
@@ -73,6 +86,37 @@ describe.each(Object.entries(CLAIMS))('live flows on %s', (_, claim) => {
   });
 });
 
+test('flows in a conntrack zone are cut too', async () => {
+  await edge.nft('table inet zones { chain raw { type filter hook prerouting priority -300; ct zone set 7; }; }');
+  onTestFinished(() => edge.nft('delete table inet zones'));
+  const object = await CLAIMS['a requested port'](shop);
+  await expectAnswers(client, edge, 10000, 'shop', ONCE);
+  const flows = await holdFlows(client, edge, 10000, 'shop');
+  expect(await edge.run('conntrack', '--dump')).toContain('zone=7');
+
+  await cluster.annotate(object, { [LISTEN]: 'bar' });
+  await expectAnswers(client, edge, 10000, 'refused', ONCE);
+  expect(await flows.ask()).toEqual(['refused']);
+});
+
+test('a segment as long as a bare header with timestamps is cut if it carries data', async () => {
+  await client.sysctl('net.ipv4.tcp_timestamps=0');
+  onTestFinished(() => client.sysctl('net.ipv4.tcp_timestamps=1'));
+  const object = await CLAIMS['a requested port'](shop);
+  await expectAnswers(client, edge, 10000, 'shop', ONCE);
+  const script = `const socket = require('net').connect(10000, '${edge.ip}', () => console.log('connected'));
+    socket.on('data', () => console.log('answered')).on('error', ({ code }) => console.log(code));
+    process.on('SIGHUP', () => socket.write('twelve bytes'));`;
+  const caller = client.start([process.execPath, '--eval', script]);
+  onTestFinished(() => caller.stop());
+  await caller.until('a connection', () => caller.lines.includes('connected'));
+
+  await cluster.delete(object);
+  await expectAnswers(client, edge, 10000, 'refused', ONCE);
+  caller.signal('SIGHUP');
+  await expect.poll(() => caller.lines).toEqual(['connected', 'ECONNRESET']);
+});
+
 test('a call in which only the pod speaks ends with its range', async () => {
   const object = await expose(shop, { [RANGES]: '16000-16100/udp, 10000/tcp' }, LOCAL);
   await expectAnswers(client, edge, 10000, 'shop', { protocols: ['tcp'] });
@@ -113,6 +157,20 @@ test('a range piece that is exactly 65535 can be withdrawn, and later edits stil
   expect(await edge.agent.metric('poolport_syncs_total', { kind: 'full' })).toBe(1);
 });
 
+test('a ruleset that an administrator saves with `nft list ruleset` loads again, with boot.nft too', async () => {
+  await expose(shop, { [PORTS]: '80=10000', [ALLOW_FROM]: `${client.ip}, ${client.ip6}` }, STICKY);
+  await expose(kiosk, { [LISTEN]: 'bar' });
+  await expectAnswers(client, edge, 10000, 'shop', ONCE);
+  await untilSaved(edge.agent, 30000 + kiosk.index);
+  await edge.agent.stop();
+  await edge.nft(`include "${join(edge.agent.stateDir, 'boot.nft')}"`);
+
+  const saved = join(sandbox.dir, 'nftables.conf');
+  writeFileSync(saved, `flush ruleset\n${await edge.nft('list ruleset')}\n`);
+  await edge.run('nft', '--file', saved);
+  expect(await answers(client, edge, 10000, ONCE)).toEqual(['shop']);
+});
+
 test('a closed Service with too many external ports to list is closed on all of them, and its neighbour is not', async () => {
   const address = (n) => `203.0.113.${n}`;
   const many = times(101, (n) => n + 1);
@@ -141,7 +199,7 @@ test('a closed Service with too many external ports to list is closed on all of 
 
 test.each([
   ['at random', {}],
-  ['with affinity', { sessionAffinity: 'ClientIP' }],
+  ['with affinity', STICKY],
 ])('ports that share their backends each keep their own target port, %s', async (_, spec) => {
   const ports = times(40, (n) => ({ name: `p${n}`, port: 100 + n, nodePort: 30100 + n, targetPort: 8080 + (n % 2) }));
   const annotations = { [PORTS]: ports.map(({ name, port }) => `${name}=${port}`).join() };

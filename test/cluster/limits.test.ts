@@ -21,7 +21,7 @@ import { sctpReaches } from '../support/sctp.ts';
 import { shim } from '../support/shim.ts';
 import { KUBE_PROXY_MODES, untilSaved, useSite } from '../support/site.ts';
 import { joinStream, startStream } from '../support/stream.ts';
-import { ALLOW_FROM, answers, distinct, expectAnswers, holdFlows, PORTS, RANGES } from '../support/traffic.ts';
+import { ALLOW_FROM, answers, distinct, expectAnswers, holdFlows, PORTS, PUBLISH, RANGES } from '../support/traffic.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client: till, cluster } = sandbox;
@@ -30,9 +30,12 @@ const guest = await sandbox.addClient('guest');
 await till.configure(['address flush dev eth0 to 2001:db8:100::/64']);
 const external = { name: 'the external IP', addresses: { IPv4: '203.0.113.1', IPv6: '2001:db8:113::1' } };
 const ONCE = { count: 1 };
+const PROTOCOLS = ['TCP', 'UDP', 'SCTP'];
 
 const addressesOf = ({ addresses }) => Object.values(addresses);
 const allow = (...entries) => cluster.apply(portPolicy('site', { allow: entries }));
+const servicePorts = (nodePort, port = 80) =>
+  PROTOCOLS.map((protocol) => ({ name: protocol.toLowerCase(), protocol, port, nodePort }));
 const mine = (fields) => ({ namespaces: ['default'], ...fields });
 
 describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => {
@@ -59,23 +62,26 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
     'our NodePort': [edge, 30081],
     'our hostPort': [edge, 82],
     "portmap's hostPort": [edge, 83],
+    'a published port': [edge, 7000],
   };
 
   async function openEveryWay() {
     await Promise.all([till, guest].map((client) => client.route(EXTERNAL_CIDRS, edge)));
-    const hostPorts = [82, 83].flatMap((hostPort, index) =>
-      ['TCP', 'UDP'].map((protocol) => ({ containerPort: 8080 + index, hostPort, protocol })),
-    );
-    await cluster.apply(podObject(app, { ports: hostPorts }));
-    const mappings = ['tcp', 'udp'].map((protocol) => ({ hostPort: 83, containerPort: 8081, protocol }));
+    const hostPorts = [
+      { hostPort: 82, containerPort: 8080 },
+      { hostPort: 83, containerPort: 8081 },
+      { containerPort: 10005 },
+    ];
+    const ports = hostPorts.flatMap((port) => PROTOCOLS.map((protocol) => ({ ...port, protocol })));
+    await cluster.apply(podObject(app, { ports, annotations: { [PUBLISH]: '10005' } }));
+    const mappings = PROTOCOLS.map((name) => ({ hostPort: 83, containerPort: 8081, protocol: name.toLowerCase() }));
     onTestFinished(await portmap(app, mappings));
-    const annotations = { [RANGES]: '10000-10010/tcp, 10000-10010/udp' };
-    await cluster.expose(service('media', { ports: tcpAndUdp(30081), annotations }), [app]);
+    const annotations = { [RANGES]: PROTOCOLS.map((name) => `10000-10010/${name.toLowerCase()}`).join() };
+    await cluster.expose(service('media', { ports: servicePorts(30081), annotations }), [app]);
     const own = { externalIPs: addressesOf(edge) };
-    await cluster.expose(service('own', { type: 'ClusterIP', ports: tcpAndUdp(undefined, 84), spec: own }), [app]);
-    const ports = [...tcpAndUdp(30080), { name: 'sctp', protocol: 'SCTP', nodePort: 30080 }];
-    const spec = { externalIPs: addressesOf(external) };
-    await cluster.expose(service('shop', { ports, spec, annotations: { [PORTS]: '80=81' } }), [app]);
+    await cluster.expose(service('own', { type: 'ClusterIP', ports: servicePorts(undefined, 84), spec: own }), [app]);
+    const shop = { spec: { externalIPs: addressesOf(external) }, annotations: { [PORTS]: '80=81' } };
+    await cluster.expose(service('shop', { ports: servicePorts(30080), ...shop }), [app]);
     await expose(service('last', { ports: tcpAndUdp(30099) }));
   }
 
@@ -92,7 +98,7 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
   test('sources and links hold on every way in, and narrowing them cuts the excluded flows alone', async () => {
     await openEveryWay();
     await allow(mine({}));
-    await startWithoutSweep();
+    await startWithoutSweep(['--publish-range', '7000-7000']);
     for (const from of [till, guest, roamer]) await expectEveryWay(from, 'web');
     const [ofTill, ofGuest, ofRoamer, ofNeighbour] = await Promise.all(
       [till, guest, roamer, neighbour].map(async (from) => {
@@ -113,10 +119,9 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
     await expect.poll(ofGuest).toEqual(cut);
     for (const flows of [ofTill, ofNeighbour]) expect(await flows()).toEqual(alive);
     for (const from of [till, roamer, edge, neighbour]) await expectEveryWay(from, 'web');
-    for (const family of FAMILIES) {
-      expect(await sctpReaches(app, till, edge.addresses[family], 30080)).toBe(true);
-      expect(await sctpReaches(app, guest, edge.addresses[family], 30080)).toBe(false);
-    }
+    for (const [way, [to, port]] of Object.entries(WAYS))
+      for (const address of addressesOf(to))
+        for (const from of [till, guest]) expect(await sctpReaches(app, from, address, port), way).toBe(from === till);
 
     await allow();
     await expectEveryWay(till, 'refused');
