@@ -6,10 +6,16 @@ import { SCRATCH_DIR } from '../../agent/demo/isolation.ts';
 import { packageFile } from '../../agent/demo/package-files.ts';
 
 const RELEASED_COMMIT = 'e1988cb9a84c1bdc4b1a8f36c33cc1ac3ac33c01';
-const git = execa({ cwd: packageFile('.') });
+const git = execa({ cwd: packageFile('.'), reject: false, env: { GIT_TERMINAL_PROMPT: '0' } });
 
 let checkout: Promise<string> | undefined;
 let program: Promise<string> | undefined;
+
+/** For a shallow clone. It needs the host's network. If it fails, only the tests that need the release do. */
+export async function fetchRelease(): Promise<void> {
+  const { failed } = await git('git', ['cat-file', '-e', RELEASED_COMMIT]);
+  if (failed) await git('git', ['fetch', '--quiet', '--no-tags', 'origin', RELEASED_COMMIT]);
+}
 
 /** The path of a file or folder of the release, such as `daemonset/chart`. */
 export async function releasedFile(path: string): Promise<string> {
@@ -25,9 +31,8 @@ export function releasedProgram(): Promise<string> {
 
 async function unpack(): Promise<string> {
   const dir = mkdtempSync(join(SCRATCH_DIR, 'released-'));
-  const { failed } = await git('git', ['archive', `--output=${dir}.tar`, RELEASED_COMMIT], { reject: false });
-  if (failed)
-    throw new Error(`git cannot read commit ${RELEASED_COMMIT}. In a shallow clone, run: git fetch --unshallow`);
+  const { failed, stderr } = await git('git', ['archive', `--output=${dir}.tar`, RELEASED_COMMIT]);
+  if (failed) throw new Error(`this test needs a clone that has the released commit, ${RELEASED_COMMIT} (${stderr})`);
   await execa('tar', ['--extract', '--no-same-owner', `--file=${dir}.tar`, `--directory=${dir}`]);
   return dir;
 }
