@@ -28,7 +28,13 @@ export default defineConfig({
       suite('cluster'),
       suite('proofs', { testTimeout: 600_000 }),
       suite('apps'),
-      suite('platforms', { testTimeout: 600_000, hookTimeout: 900_000 }),
+      suite('platforms', {
+        globalSetup: ['test/support/install-tools.ts', 'test/platforms/install.ts'],
+        // Much of this runs under emulation.
+        testTimeout: 900_000,
+        hookTimeout: 900_000,
+        expect: { poll: { timeout: 180_000, interval: 250 } },
+      }),
       suite('node', { globalSetup: ['test/support/install-tools.ts', 'test/node/images.ts'], testTimeout: 300_000 }),
       // Installing the package takes the registry, so this suite stays on the host's network.
       suite('package', { pool: 'forks', testTimeout: 600_000 }),
