@@ -71,9 +71,10 @@ function ipvsChains({ outcome: { decisions, shadowed, external }, rules }: Enfor
       rules: [...merged(watched), ...guardedPorts(rules)].map((ports) => `${movedOutOf(ports)} ${afterIpvs(rules)}`),
     },
     {
+      // Not a NAT chain, which the node's own connections would skip.
       name: 'boot_input',
-      hook: 'nat hook input priority 101',
-      rules: [`${labels.isTagged(TAGS.released)} goto boot_released`],
+      hook: 'filter hook input priority 101',
+      rules: [`${labels.isTagged(TAGS.released)} ct direction original goto boot_released`],
     },
   ];
 }

@@ -202,7 +202,8 @@ function enforcingChains(settings: ProgramSettings): Chain[] {
     {
       name: 'nat_input',
       hook: 'nat hook input priority 100',
-      rules: portChanged.map((match) => `${labels.isTagged(TAGS.released)} ${match} ${afterIpvs(settings)}`),
+      rules: [`${labels.isTagged(TAGS.released)} goto released_request`],
     },
+    { name: 'released_request', rules: portChanged.map((match) => `${match} ${afterIpvs(settings)}`) },
   ];
 }

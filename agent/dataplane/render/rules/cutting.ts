@@ -132,6 +132,8 @@ function hookChains(hook: 'prerouting' | 'output', settings: ProgramSettings): C
         `ct status ! confirmed ${labels.has(FLAGS.borrowed)} jump give_back`,
         PASS_ERRORS,
         ...(hook === 'output' ? [`${ipvsForwarded(labels)} ${afterIpvs(settings)}`] : []),
+        // The node's own connections skip `nat_input`.
+        ...outside(`iif lo ${labels.isTagged(TAGS.released)} ct direction original jump released_request`),
         ...outside(`${labels.isTagged(TAGS.passed)} ct direction original ct status dnat jump passed_request`),
         ...[TAGS.released, TAGS.passed].map((tag) => `${labels.isTagged(tag)} goto unowned_${hook}`),
         ...outside('ct direction original jump request_limits'),
