@@ -61,7 +61,7 @@ export async function dial(server: URL, proxy: URL | undefined, signal: AbortSig
 }
 
 async function connect(url: URL, signal: AbortSignal): Promise<net.Socket> {
-  const socket = net.connect({ ...endpointOf(url), noDelay: true, signal });
+  const socket = net.connect({ ...endpointOf(url), noDelay: true, signal }).on('error', () => {});
   await once(socket, 'connect');
   return socket;
 }

@@ -231,10 +231,12 @@ export class Transport {
     this.#dials.add(attempt);
     try {
       const socket = await dial(this.#server, this.#proxy, attempt.signal);
+      // Whoever uses a socket hears of its first error. One that comes before or after that must not end the process.
+      socket.on('error', () => {});
       if (this.#server.protocol === 'http:') return socket;
       const { host } = endpointOf(this.#server);
       const servername = this.#tls.servername ?? (isIP(host) ? undefined : host);
-      const secure = tls.connect({ ...this.#tls, socket, host, servername, ALPNProtocols });
+      const secure = tls.connect({ ...this.#tls, socket, host, servername, ALPNProtocols }).on('error', () => {});
       attempt.signal.addEventListener('abort', () => secure.destroy(attempt.signal.reason));
       await once(secure, 'secureConnect');
       this.heardAt = this.#clock.now();
