@@ -7,6 +7,7 @@ import type { Drift } from './nft/auditor.ts';
 
 const HOLDER_INTERVAL_MS = 1000;
 const CHAIN_INTERVAL_MS = 25_000;
+const MIN_RELOAD_GAP_MS = 60_000;
 
 /** Other software flushes and edits rulesets, and no API event tells of it. Expensive checks run less often. */
 export async function watchForDrift(
@@ -16,20 +17,21 @@ export async function watchForDrift(
 ): Promise<void> {
   const { auditInterval, log, clock } = options;
   const check = async (depth: Depth, intervalMs: () => number): Promise<void> => {
-    // A load repairs what a failing check cannot see, but must not follow every second.
+    // A load repairs what a failing check cannot see, but must not follow every second. On a starved node listings
+    // time out now and then, and closings would wait behind each load.
     let nextReload = 0;
     // The first wait is jittered, so that the checks of a fleet, and of one node, do not fall together.
     for (await sleep(jitter(intervalMs()), signal, clock); !signal.aborted; await sleep(intervalMs(), signal, clock)) {
       try {
         const drift = await dataplane.inspect(depth);
-        nextReload = 0;
+        if (depth === 'holder') nextReload = 0;
         if (drift === undefined) continue;
         log.warn({ drift: drift.kind }, `${drift.detail}; loading the table again`);
         options.found(drift);
         dataplane.requestFullSync();
       } catch (error) {
         if (signal.aborted || clock.now() < nextReload) continue;
-        nextReload = clock.now() + auditInterval;
+        nextReload = clock.now() + Math.max(auditInterval, MIN_RELOAD_GAP_MS);
         log.warn(`cannot check the table (${messageOf(error)}); loading it again`);
         dataplane.requestFullSync();
       }

@@ -78,6 +78,21 @@ describe('drift', () => {
     expect(await syncBackends()).not.toBe('deferred');
   });
 
+  test('listings that fail now and then cause one load, not one each', async () => {
+    const { clock, exec, sync, watch, warnings } = startAgent();
+    await sync('bar');
+    watch();
+
+    for (const fault of ['fail', undefined, 'fail']) {
+      exec.faults.list = fault;
+      await clock.advance(40_000);
+      exec.faults = {};
+      await sync('bar');
+    }
+
+    expect(warnings).toEqual([expect.stringContaining('cannot check the table')]);
+  });
+
   test('it counts as failing from the drift until the repair', async () => {
     const { clock, exec, dataplane, sync, watch } = startAgent();
     await sync('bar');
