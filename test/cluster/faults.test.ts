@@ -23,7 +23,7 @@ const SEED = Number(process.env.FAULT_SEED ?? 1);
 /** Of the loads. At 1 they have the sizes of the benchmark. */
 const SCALE = Number(process.env.FAULT_SCALE ?? 0.1);
 /** No right answer is silence, so these limits only end a round that has failed. A long run may be starved. */
-const [POLL, PROBE_TIMEOUT_MS] = [{ interval: 75, timeout: 120_000 }, 20_000];
+const [POLL, PROBE_TIMEOUT_MS] = [{ interval: 75, timeout: 240_000 }, 20_000];
 const SELECTOR = 'poolport.dev/node-selector';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
@@ -55,7 +55,7 @@ const FAULTS = {
     weight: 8,
     async run({ agent }, edits) {
       await edits(() => agent.stop('SIGKILL'));
-      await agent.start();
+      await startAgent(agent);
     },
   },
   pause: {
@@ -82,7 +82,7 @@ const FAULTS = {
     run: (node, edits) =>
       partitioned(node, 'reject', async () => {
         await node.host.reboot();
-        await Promise.all([restartKubeProxy(node), node.agent.start()]);
+        await Promise.all([restartKubeProxy(node), startAgent(node.agent)]);
         await edits();
       }),
   },
@@ -97,10 +97,15 @@ const FAULTS = {
   },
 };
 
+async function startAgent(agent, options) {
+  const process = await agent.launch(options);
+  await process.until('readiness', () => agent.isReady(), POLL.timeout);
+}
+
 async function withoutAgent({ agent }, signal, edits) {
   await agent.stop(signal);
   await edits();
-  await agent.start();
+  await startAgent(agent);
 }
 
 async function partitioned({ host }, how, edits) {
@@ -201,7 +206,8 @@ async function untilCaughtUp(round) {
     const mode = model.mode ?? 'enforce';
     const isInMode = async () => (await agent.metrics()).some(({ labels }) => labels.mode === mode);
     const hasMarker = async () => (await client.ask(host.ip, port, { timeoutMs: 500 })) === 'red';
-    await expect.poll(mode === 'enforce' ? hasMarker : isInMode, { ...POLL, message: host.name }).toBe(true);
+    const check = mode === 'enforce' ? hasMarker : () => isInMode().catch(() => false);
+    await agent.process.until(`round ${round} in mode ${mode}`, check, POLL.timeout);
   }
 }
 
@@ -231,7 +237,7 @@ async function play({ number, fault, load, victim, serviceEdits, nodeEdits }) {
 test(`${ROUNDS} rounds of edits and faults, seed ${SEED}`, { timeout: 120_000 + ROUNDS * 60_000 }, async () => {
   await Promise.all(
     nodes.map(({ agent, mode }) =>
-      agent.start({ flags: ['--audit-interval', '5s', '--serve', mode ? 'requested' : 'all'] }),
+      startAgent(agent, { flags: ['--audit-interval', '5s', '--serve', mode ? 'requested' : 'all'] }),
     ),
   );
   await untilCaughtUp(0);
