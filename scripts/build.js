@@ -8,7 +8,9 @@ const root = dirname(dirname(fileURLToPath(import.meta.url)));
 const dist = join(root, 'dist');
 const entry = join(dist, 'poolport.js');
 // The agent mostly waits, so memory counts for more than peak speed. Linux and macOS both have `env -S`.
-const SHEBANG = '#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --optimize-for-size --no-opt --no-maglev\n';
+// Without ICU's time zones, V8 asks libc. Older kernels cut this line at 127 bytes.
+const SHEBANG =
+  '#!/usr/bin/env -S MALLOC_ARENA_MAX=1 node --optimize-for-size --no-opt --no-maglev --no-icu-timezone-data\n';
 
 /** Only `KubeConfig` is used. The client's generated API and its HTTP library would cost 30 MB of memory. */
 const shakeKubernetesClient = {
