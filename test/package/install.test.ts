@@ -68,13 +68,16 @@ describe.each(Object.keys(sources))('installed from %s', (source) => {
     expect(stdout).toContain('30080');
   });
 
-  test('poolport demo gives its tour', async () => {
-    const { exitCode, stdout, stderr } = await poolport(['demo']);
+  // npm packs a git URL by the same list of files, so one tour shows that nothing is missing.
+  if (source === 'npm pack') {
+    test('poolport demo gives its tour', async () => {
+      const { exitCode, stdout, stderr } = await poolport(['demo']);
 
-    expect({ exitCode, stderr }).toEqual({ exitCode: 0, stderr: '' });
-    expect(stdout).toMatch(/edge-1 +hangzhou +open +closed/);
-    expect(stdout).toContain('Every packet agreed');
-  });
+      expect({ exitCode, stderr }).toEqual({ exitCode: 0, stderr: '' });
+      expect(stdout).toMatch(/edge-1 +hangzhou +open +closed/);
+      expect(stdout).toContain('Every packet agreed');
+    });
+  }
 });
 
 // No Mac is at hand. npm and poolport both learn the platform from `process.platform`, so that is what changes.
