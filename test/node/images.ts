@@ -1,12 +1,13 @@
 /** Vitest's global set-up for this suite. It runs on the host, because building the image takes apt and npm. */
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { homedir, tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { execa } from 'execa';
 import packageJson from '../../package.json' with { type: 'json' };
 import { removeCgroups } from './cgroups.ts';
 
-export const AGENT_IMAGE = `poolport:${packageJson.version}`;
+export const VERSION = packageJson.version;
+export const AGENT_IMAGE = `poolport:${VERSION}`;
 export const PAUSE_IMAGE = 'localhost/pause:latest';
 const STAND_IN = 'localhost/debian-12-node-24';
 const STORAGE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'poolport', 'buildah');
@@ -38,8 +39,10 @@ export default async function buildImages(project) {
 /** Debian 12 with Node 24, in place of node:24-bookworm-slim, so that the suite needs no image registry. */
 async function buildStandIn(workDir) {
   const [debian, node] = [join(workDir, 'debian.tar'), join(workDir, 'node')];
-  await execa('mmdebstrap', ['--variant=apt', 'bookworm', debian]);
-  await execa`micromamba create --yes --quiet --override-channels --channel conda-forge --prefix ${node} nodejs=24`;
+  await Promise.all([
+    execa('mmdebstrap', ['--variant=apt', 'bookworm', debian]),
+    execa`micromamba create --yes --quiet --override-channels --channel conda-forge --prefix ${node} nodejs=24`,
+  ]);
   const container = await buildah('from', 'scratch');
   await buildah('add', container, debian, '/');
   await buildah('copy', container, node, '/opt/node');
@@ -53,10 +56,12 @@ async function buildPoolport(workDir) {
   await buildah('push', 'localhost/poolport', `docker-archive:${workDir}/images/poolport.tar:${AGENT_IMAGE}`);
 }
 
-/** All that a pod's sandbox container has to do is stay alive. */
+/** All that a pod's sandbox container has to do is stay alive, so it holds this machine's `sleep` and no more. */
 async function buildPause(workDir) {
-  const container = await buildah('from', '--pull-never', STAND_IN);
-  await buildah('config', '--entrypoint=["sleep", "infinity"]', container);
+  const container = await buildah('from', 'scratch');
+  const libraries = (await execa`ldd /bin/sleep`).stdout.match(/\/\S+/g);
+  for (const file of ['/bin/sleep', ...libraries]) await buildah('copy', container, realpathSync(file), file);
+  await buildah('config', '--entrypoint=["/bin/sleep", "infinity"]', container);
   await buildah('commit', '--rm', container, `docker-archive:${workDir}/images/pause.tar:${PAUSE_IMAGE}`);
 }
 

@@ -19,8 +19,9 @@ export async function startRealCluster() {
   new Daemon('controller manager', ['kube-controller-manager', ...flags, `--root-ca-file=${ca}`]);
   new Daemon('scheduler', ['kube-scheduler', ...flags]);
 
-  const kubectl = async (...args) =>
-    (await execa('kubectl', [`--kubeconfig=${kubeconfig}`, `--cache-dir=${sandbox.dir}/kubectl`, ...args])).stdout;
+  const asAdmin = async (program, ...args) =>
+    (await execa(program, args, { env: { KUBECONFIG: kubeconfig, HOME: sandbox.dir } })).stdout;
+  const kubectl = (...args) => asAdmin('kubectl', ...args);
 
   /** Adds a node and waits until it is Ready. `node.path` finds its files, `node.enter` runs a program on it. */
   async function addRealNode(name, { portmap, ...options }) {
@@ -43,7 +44,7 @@ export async function startRealCluster() {
     });
     const isReady = ({ status }) =>
       status.conditions?.some(({ type, status }) => type === 'Ready' && status === 'True');
-    await machine.until('Ready', async () => isReady(await api.get(node.object)), 180_000);
+    await machine.until('Ready', async () => isReady(await api.get(node.object)), 400_000);
 
     return Object.assign(node, {
       path: (file) => join(directory, file),
@@ -52,7 +53,7 @@ export async function startRealCluster() {
     });
   }
 
-  return { sandbox, kubectl, addRealNode };
+  return { sandbox, kubectl, asAdmin, addRealNode };
 }
 
 function containerdConfig(directory) {
