@@ -1,6 +1,9 @@
-// The cost of poolport to an open port that kube-proxy serves: a node with the agent against its twin without.
+// The cost of poolport to a port that kube-proxy serves, open or limited: a node with the agent against its twin without.
+import { readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DELETE_TABLE } from '../../agent/dataplane/render/transaction.ts';
+import { portPolicy } from '../support/index.ts';
 import { duel, LOADS } from './duel.ts';
 import { nodePortService, SUBJECTS } from './fleet.ts';
 import { progress } from './results.ts';
@@ -8,21 +11,34 @@ import { progress } from './results.ts';
 const FIRST_PORT = 20001;
 /** For the work that follows the agent's first sync, such as its snapshot. */
 const SETTLE_MS = 1500;
-const DELETE_FILTER_CHAINS = ['prerouting', 'output', 'postrouting']
-  .map((hook) => `flush chain inet poolport filter_${hook}; delete chain inet poolport filter_${hook}`)
-  .join('; ');
+const ENTRIES = 200;
 
 const VARIANTS = {
   [SUBJECTS.beside]: (fleet, node) => fleet.startAgent([], node),
-  // They see every packet, and the rest of the table only the first. Leaving them out shows where the cost is.
-  async 'poolport without its filter chains'(fleet, node) {
-    await fleet.startAgent([], node);
-    await node.agent.stop();
-    await node.nft(DELETE_FILTER_CHAINS);
-  },
+  'poolport, limited by source': (fleet, node) => startLimited(fleet, node, {}),
+  'poolport, limited by source and link': (fleet, node) => startLimited(fleet, node, { interfaces: ['eth*'] }),
   // Shows the method's own error.
   'no agent on either node': () => {},
 };
+
+/** Each entry allows the measured ports and some others to a network of its own. Only the last names the client. */
+async function startLimited(fleet, node, links) {
+  const { ports, client, sandbox } = fleet;
+  const step = Math.ceil(ports.length / ENTRIES);
+  const allow = Array.from({ length: ENTRIES }, (_, index) => ({
+    namespaces: ['default'],
+    ports: [`${FIRST_PORT}-${FIRST_PORT + 1}/tcp`, `${ports[0] + index * step}-${ports[0] + (index + 2) * step}/tcp`],
+    from: [index < ENTRIES - 1 ? `10.${index}.0.0/16` : client.ip],
+    ...links,
+  }));
+  const policy = portPolicy('traffic', { allow });
+  await sandbox.cluster.apply(policy);
+  await fleet.startAgent([], node);
+  // The table stays, and an agent that does nothing costs no packet anything.
+  await node.agent.stop();
+  await sandbox.cluster.delete(policy);
+  if (!(await node.nft('list table inet poolport')).includes(client.ip)) throw new Error('the policy limits no port');
+}
 
 export async function traffic(fleet, record, { rounds }) {
   const twin = await fleet.sandbox.addNode('twin', { pool: 'foo' });
@@ -43,6 +59,7 @@ export async function traffic(fleet, record, { rounds }) {
         for (const load of LOADS) duels.push({ round, subject, load, ...(await duel(fleet, load, pair)) });
         await node.agent.stop();
         await node.nft(DELETE_TABLE);
+        for (const file of readdirSync(node.agent.stateDir)) rmSync(join(node.agent.stateDir, file));
       }
     }
   }
