@@ -8,16 +8,22 @@ import type { SourceContext } from '../source.ts';
 import { covers, type Group, groupsFor } from './slice-groups.ts';
 import type { Watch, Watches } from './watches.ts';
 
+/** These decide which Services are forwarded. */
+const DECIDING = ['services', 'node', 'policies'] as const;
+
 /** While one watch replaces another, the store keeps the slices that it has, so that working ports notice nothing. */
 export class SliceWatches {
   /** True once nothing in the store is from the snapshot. */
   hasRead = false;
+  /** True once the Services of a whole view have had their slices listed. Later ones hold up only their own ports. */
+  hasCaughtUp = false;
   readonly #watches: Watches;
   readonly #context: SourceContext;
   readonly #awaitsNodes: () => boolean;
   #running = new Map<Group, Watch>();
   #wanted: Needs['slicesOf'] | undefined;
   #regrouped = true;
+  #groupedOnWholeView = false;
   /** The wanted Services whose backends are known, from a list or from the snapshot. */
   #known: ReadonlySet<string>;
 
@@ -38,21 +44,30 @@ export class SliceWatches {
 
   update(): void {
     if (this.#wanted === undefined) return;
-    // A stream of new Services would otherwise cancel each list before its end.
+    // A list counts before its watch is replaced, or a stream of new Services would keep all of them unread.
+    this.#takeStock(this.#wanted);
+    // Such a stream would also cancel each list before its end.
     const listing = [...this.#running.values()].some(({ read, failure }) => read === 'not_yet' && !failure);
-    if (!this.#regrouped && !listing) this.#regroup(groupsFor(this.#wanted, [...this.#running.keys()]));
+    if (this.#regrouped || listing) return;
+    this.#regroup(groupsFor(this.#wanted, [...this.#running.keys()]));
+    this.#takeStock(this.#wanted);
+  }
 
+  #takeStock(needed: Needs['slicesOf']): void {
     const listed = [...this.#running].flatMap(([group, { read }]) => (read === 'listed' ? group : []));
-    const wanted = this.#wanted === 'all' ? [] : this.#wanted;
+    const wanted = needed === 'all' ? [] : needed;
     const usable = this.#awaitsNodes() ? [] : listed;
     this.#known = new Set(wanted.filter((key) => this.#known.has(key) || usable.some((group) => covers(group, key))));
     this.#context.store.setUnreadSlices(wanted.filter((key) => !this.#known.has(key)));
-    this.hasRead ||= this.#regrouped && listed.length === this.#running.size;
+    if (listed.length < this.#running.size) return;
+    this.hasCaughtUp ||= this.#groupedOnWholeView;
+    this.hasRead ||= this.#regrouped || this.hasCaughtUp;
   }
 
   #regroup(groups: readonly Group[]): void {
     const before = this.#running;
     this.#regrouped = true;
+    this.#groupedOnWholeView = DECIDING.flatMap((one) => this.#watches.of(one)).every(({ read }) => read !== 'not_yet');
     this.#running = new Map();
     for (const group of groups) {
       const same = [...before].find(([{ namespace, labelSelector }]) => {

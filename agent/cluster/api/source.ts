@@ -56,7 +56,7 @@ export class ApiSource implements Source {
   }
 
   get complete(): boolean {
-    const all = this.#watches.of();
+    const all = this.#watches.of().filter(({ resource }) => resource !== 'endpointslices' || !this.#slices.hasCaughtUp);
     return all.length > 0 && all.every(({ read }) => read !== 'not_yet');
   }
 

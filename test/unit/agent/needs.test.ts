@@ -184,11 +184,26 @@ describe('EndpointSlices', () => {
   });
 
   test('are listed twice, not once per Service, for Services that arrive in a stream', async () => {
-    const { need, requests, soon, source } = await watchAgainst([listOf([]), listOf([])], { plural });
+    const { need, requests, soon, store } = await watchAgainst([listOf([]), listOf([])], { plural });
     const keys = Array.from({ length: 30 }, (_, index) => `shop/s${index}`);
     for (const index of keys.keys()) need({ slicesOf: keys.slice(0, index + 1) });
-    await soon(() => source.complete).toBe(true);
+    await soon(() => store.unreadSlices.size).toBe(0);
     expect(asked(requests).map((text) => text.split(',').length)).toEqual([1, 30]);
+  });
+
+  test('hold up the first whole view for one list, even if the set changes during each', async () => {
+    const { need, requests, soon, source, store } = await watchAgainst([hang, hang], { plural });
+    need({ slicesOf: [] });
+    await soon(() => source.complete).toBe(true);
+    need({ slicesOf: ['shop/a'] });
+    await soon(() => requests.length).toBe(1);
+    need({ slicesOf: ['shop/a', 'shop/b'] });
+    expect(source.complete).toBe(false);
+
+    listOf([])(requests[0].response);
+
+    await soon(() => asked(requests).length).toBe(2);
+    expect([source.complete, [...store.unreadSlices]]).toEqual([true, ['shop/b']]);
   });
 
   test('of very many namespaces come through one watch of their names', async () => {
@@ -200,17 +215,18 @@ describe('EndpointSlices', () => {
   });
 
   test('of hundreds of Services take a few watches, of which a change lists one or two again', async () => {
-    const { need, server, soon, source } = await watchAgainst([], { plural: 'none', watchTimeout: 20_000 });
+    const { need, server, soon } = await watchAgainst([], { plural: 'none', watchTimeout: 20_000 });
     const keys = Array.from({ length: 420 }, (_, index) => `shop/s${index}`);
-    const listsFor = async (slicesOf) => {
+    const expectLists = async (slicesOf, count) => {
       const before = server.all.length;
       need({ slicesOf });
-      await soon(() => source.complete).toBe(true);
-      return asked(server.all.slice(before).filter(({ resource }) => resource === plural)).length;
+      const requests = () => server.all.slice(before).filter(({ resource }) => resource === plural);
+      // Each list is followed by its watch.
+      await soon(() => [asked(requests()).length, requests().length]).toEqual([count, 2 * count]);
     };
-    expect(await listsFor(keys)).toBe(9);
-    expect(await listsFor(['shop/a', ...keys])).toBe(1);
-    expect(await listsFor(['shop/a', ...keys.slice(1)])).toBe(2);
+    await expectLists(keys, 9);
+    await expectLists(['shop/a', ...keys], 1);
+    await expectLists(['shop/a', ...keys.slice(1)], 2);
   });
 
   test('are each in just one of at most 24 watches, however the set changes', () => {
