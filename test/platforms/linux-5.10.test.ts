@@ -1,0 +1,3 @@
+import { testLinux } from './linux.ts';
+
+await testLinux('5.10');

@@ -1,0 +1,3 @@
+import { testIpvs } from './ipvs.ts';
+
+await testIpvs('6.1');

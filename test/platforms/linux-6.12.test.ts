@@ -1,0 +1,3 @@
+import { testLinux } from './linux.ts';
+
+await testLinux('6.12');
