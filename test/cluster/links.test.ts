@@ -68,7 +68,10 @@ test('a rotated token is picked up when the old one stops working', async () => 
   const expectSteady = await startWithBystanders();
 
   await cluster.revokeAgentTokens(edge.name);
-  await expect.poll(() => complaints(agent)).toMatchObject([{ msg: expect.stringContaining('401') }]);
+  onTestFinished(() => agent.renewCredentials());
+  // The server also closes the connection after a 401, which can cost another request a warning.
+  const errors = () => complaints(agent).filter(({ level }) => level >= 50);
+  await expect.poll(errors).toMatchObject([{ msg: expect.stringContaining('401') }]);
   await agent.renewCredentials();
   await expectOffline(0);
   await cluster.annotate(web, { [LISTEN]: 'bar' });

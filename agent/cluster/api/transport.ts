@@ -6,6 +6,7 @@ import { isIP, Socket } from 'node:net';
 import type { Duplex, Readable } from 'node:stream';
 import tls from 'node:tls';
 import type { Clock } from '../../util/clock.ts';
+import { messageOf } from '../../util/errors.ts';
 import { dial, endpointOf } from './proxy.ts';
 
 /** Counts silence, not total time, so a long list over a slow link still arrives. */
@@ -14,6 +15,7 @@ export const SILENCE_MS = 15_000;
 const KEEP_ALIVE_MS = 60_000;
 /** HTTP/2's default of 64 KiB would hold a list to that much per round trip. */
 const WINDOW = 1 << 20;
+const MAX_TRIES = 3;
 
 export type TlsOptions = Pick<tls.ConnectionOptions, 'ca' | 'cert' | 'key' | 'servername' | 'rejectUnauthorized'>;
 
@@ -105,7 +107,18 @@ export class Transport {
     return this.#session ? this.heardAt : this.#heartbeatAt;
   }
 
-  send(request: Request): Promise<Response> {
+  /** A server that is closing the connection refuses the requests that cross its notice. It has not acted on them. */
+  async send(request: Request): Promise<Response> {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.#sendOnce(request);
+      } catch (error) {
+        if (tries === MAX_TRIES || !messageOf(error).includes('NGHTTP2_REFUSED_STREAM')) throw error;
+      }
+    }
+  }
+
+  #sendOnce(request: Request): Promise<Response> {
     const { signal } = request;
     this.#tls = request.tls;
     return new Promise((resolve, reject) => {
