@@ -1,3 +1,4 @@
+// The cluster that every scenario runs on. It has nothing to do with `poolport fleet`, which reports.ts measures.
 import { readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ANNOTATIONS } from '../../agent/model/objects.ts';
