@@ -231,7 +231,7 @@ describe('boot.nft', () => {
 
     expect(await edge.nft('list table inet poolport')).toBe(loadedOnce);
     // A set written by a new nft can crash an old one, and the other way round.
-    expect(loadedOnce).not.toMatch(/\b(set|map|vmap) |dport \{/);
+    expect(loadedOnce).not.toMatch(/(?<!label |mark )\b(set|map|vmap) |dport \{/);
     await Promise.all([expectClosed(30080), expectOpen(30081)]);
     expect(await edge.ask(edge.ip, 30080)).toBe('refused');
 

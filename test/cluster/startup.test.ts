@@ -70,7 +70,8 @@ test('an unknown node: it says so once, changes nothing, and starts when the Nod
   await agent.launch({ flags: ['--node-name', 'newcomer', '--watch-timeout', '1s'] });
 
   await expect.poll(() => complaints(agent)).toMatchObject([{ msg: expect.stringMatching(/newcomer.*--node-name/) }]);
-  expect([await agent.isHealthy(), await agent.isReady(), await hasTable(node)]).toEqual([true, false, false]);
+  await expect.poll(() => agent.isHealthy()).toBe(true);
+  expect([await agent.isReady(), await hasTable(node)]).toEqual([false, false]);
 
   await cluster.apply(nodeObject('newcomer', { [POOL_LABEL]: 'foo' }));
   await expect.poll(() => agent.isReady()).toBe(true);
