@@ -61,11 +61,12 @@ test.each([
   ['ports of the node', (n) => [30000 + 7 * n]],
   ['ports of one external address', (n) => [80 + n, '203.0.113.1']],
   ['one port of several external addresses', (n) => [80, `203.0.113.${1 + 3 * n}`]],
+  ['hostPorts on the address and port of an external IP', (n) => [80 + (n >> 1), '203.0.113.1']],
 ])('for %s, the elements admit exactly the granted clients, and never overlap', (_, target) => {
   const property = fc.property(fc.array(anyGrants, { maxLength: 4 }), (lists) => {
     const decisions = lists.map((grants, n) => limited(target(n)[0], grants, target(n)[1]));
     const elements = limitElements(decisions);
-    const wrong = decisions.flatMap(({ first, grants, hostIP }) =>
+    const wrong = decisions.flatMap(({ first, hostIP }) =>
       CLIENTS.filter(({ address, link }) => {
         const family = address.includes(':') ? 6 : 4;
         if (hostIP && family === 6) return false;
@@ -74,10 +75,11 @@ test.each([
           hits(elements, `${kind}_sources${family}`, [address, ...key]),
           hits(elements, `${kind}_links${family}`, [address, ...key, link]),
         );
-        const granted = grants.some(
-          ({ from, interfaces }) =>
-            (!from || new Networks(from).has(address)) && (interfaces?.some((name) => fitsLink(name, link)) ?? true),
-        );
+        const admits = ({ from, interfaces }) =>
+          (!from || new Networks(from).has(address)) && (interfaces?.some((name) => fitsLink(name, link)) ?? true);
+        const granted = decisions
+          .filter((decision) => decision.first === first && decision.hostIP === hostIP)
+          .every(({ grants }) => grants.some(admits));
         return most !== Number(granted);
       }),
     );

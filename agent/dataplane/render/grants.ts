@@ -7,10 +7,9 @@
 import { type AddressSpan, FAMILIES, type Family, familyOf, isWildcard, spanOfNetwork } from '../../model/addresses.ts';
 import { type Decision, type Grant, limitOf, type Pass } from '../../model/decisions.ts';
 import { cached, groupBy } from '../../util/collections.ts';
+import { commonGrants, EVERY_SOURCE } from './common-grants.ts';
 import { addressesField, type Element, element, type Field } from './element.ts';
 import { BY_FAMILY, type GrantSets, portElement, portFields } from './schema.ts';
-
-const EVERY_SOURCE = ['0.0.0.0/0', '::/0'];
 
 /** Clients that one element can describe. */
 export interface Clients {
@@ -58,10 +57,7 @@ export function limitElements(limited: readonly Decision[]): Element[] {
       );
 
     const ports = ofFamily.filter((decision) => boundAddress(decision) === undefined);
-    const bound = ofFamily.flatMap((decision) => {
-      const address = boundAddress(decision);
-      return address === undefined ? [] : { ...decision, address };
-    });
+    const bound = boundPorts(ofFamily);
     // Either many Services share a few addresses, as with k3s, or each has its own and they share a few ports.
     const addresses = groupBy(bound, ({ address }) => address);
     const numbers = groupBy(bound, ({ protocol, first }) => `${protocol} ${first}`);
@@ -82,6 +78,19 @@ export function limitElements(limited: readonly Decision[]): Element[] {
       ...ofAddresses,
     ];
   });
+}
+
+/** A hostPort and an external IP can share an address and port. Either may answer, so a client needs both grants. */
+function boundPorts(limited: readonly Decision[]): (Decision & { readonly address: string })[] {
+  const ports = new Map<string, Decision & { readonly address: string }>();
+  for (const decision of limited) {
+    const address = boundAddress(decision);
+    if (address === undefined || decision.state === 'closed') continue;
+    const key = `${address} ${decision.protocol} ${decision.first}`;
+    const [rival, own = []] = [ports.get(key), limitOf(decision)];
+    ports.set(key, { ...decision, address, grants: rival ? commonGrants(own, limitOf(rival) ?? []) : own });
+  }
+  return [...ports.values()];
 }
 
 /** The rules look these up only for a port that is in `PASSED`. */
