@@ -1,4 +1,4 @@
-// What counts as evidence. test/cluster/fleet.test.ts and test/proofs/wait.test.ts check it against packets.
+// What counts as evidence. test/proofs/fleet.test.ts and test/proofs/wait.test.ts check it against packets.
 import { createHash } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
 import { csvOf } from '../../agent/cli/fleet/exports.ts';
