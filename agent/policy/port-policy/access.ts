@@ -6,13 +6,14 @@ import type { Named } from '../../model/objects.ts';
 import { gapsIn } from '../../model/port-map.ts';
 import type { Ports } from '../../model/ports.ts';
 import { cached } from '../../util/collections.ts';
+import { allowsPort, type Entries } from './entry-index.ts';
 import type { NodePolicy } from './node-policy.ts';
 import type { Entry } from './parse.ts';
 import { piecesOf } from './pieces.ts';
 
 export class Access {
   readonly #policy: NodePolicy;
-  readonly #entries: readonly Entry[];
+  readonly #entries: Entries;
   readonly #allowFrom: readonly string[] | undefined;
   readonly #narrowed = new Map<readonly Grant[] | undefined, readonly Grant[]>();
   /** Those that have allowed some claim so far. */
@@ -20,29 +21,26 @@ export class Access {
 
   constructor(policy: NodePolicy, owner: Named, allowFrom?: readonly string[]) {
     this.#policy = policy;
-    this.#entries = policy.entriesFor(owner);
+    this.#entries = policy.entries.forOwner(owner);
     this.#allowFrom = allowFrom;
   }
 
   port<D extends Open | Forwarded>(decision: D): D | Closed {
-    return this.#limit(
-      decision,
-      this.#entries.filter((entry) => allowsPort(entry, decision)),
-    );
+    return this.#limit(decision, this.#policy.entries.forPort(this.#entries, decision));
   }
 
   /** Call it last: a health-check port is open to whoever may reach any other port of its Service. */
   healthCheck(decision: Open): Open | Closed {
     return this.#limit(
       decision,
-      this.#entries.filter((entry) => this.#used.has(entry) || allowsPort(entry, decision)),
+      [...this.#entries.all].filter((entry) => this.#used.has(entry) || allowsPort(entry, decision)),
     );
   }
 
   /** The allowed pieces, then the closed ones. */
   range(decision: Forwarded): (Forwarded | Closed)[] {
     if (this.#policy.names.length === 0) return [this.port(decision)];
-    const pieces = piecesOf(decision, this.#entries);
+    const pieces = piecesOf(decision, [...this.#entries.all]);
     return [
       ...pieces.map(({ first, last, entries }) => this.#limit({ ...decision, first, last }, entries)),
       ...gapsIn(decision, pieces).map((gap) => this.#limit({ ...decision, ...gap }, [])),
@@ -51,8 +49,9 @@ export class Access {
 
   /** The parts of `ports` on which a port of this name would be allowed. */
   allowedWithin(ports: Ports, name: string | undefined): readonly Ports[] {
-    const byName = name !== undefined && this.#entries.some((entry) => entry.ports?.names.has(name));
-    return byName || this.#policy.names.length === 0 ? [ports] : piecesOf(ports, this.#entries);
+    const entries = [...this.#entries.all];
+    const byName = name !== undefined && entries.some((entry) => entry.ports?.names.has(name));
+    return byName || this.#policy.names.length === 0 ? [ports] : piecesOf(ports, entries);
   }
 
   #limit<D extends Open | Forwarded>(decision: D, entries: readonly Entry[]): D | Closed {
@@ -86,12 +85,4 @@ const parsedSources = new WeakMap<readonly string[], Networks>();
 export function close(decision: Open | Forwarded, reason: string): Closed {
   const { protocol, first, last, kind, owner, name, hostIP, containerPort } = decision;
   return { protocol, first, last, kind, owner, name, hostIP, containerPort, state: 'closed', reason };
-}
-
-function allowsPort({ ports }: Entry, { protocol, first, name }: Open | Forwarded): boolean {
-  if (ports === undefined || (name !== undefined && ports.names.has(name))) return true;
-  for (const allowed of ports.numbers) {
-    if (allowed.first <= first && first <= allowed.last && allowed.protocol === protocol) return true;
-  }
-  return false;
 }

@@ -1,10 +1,9 @@
 import type { Grant, Pass } from '../../model/decisions.ts';
 import type { ObjectDiagnostic } from '../../model/diagnostics.ts';
-import type { Named } from '../../model/objects.ts';
-import { matchesPatterns } from '../../model/patterns.ts';
 import { MAX_PORT, PROTOCOLS } from '../../model/ports.ts';
 import { cached } from '../../util/collections.ts';
 import { some } from '../../util/text.ts';
+import { EntryIndex } from './entry-index.ts';
 import type { Entry, ParsedPolicy } from './parse.ts';
 import { piecesOf } from './pieces.ts';
 
@@ -21,9 +20,7 @@ export class NodePolicy {
   readonly passes: readonly Pass[];
   /** The reason of a claim that no entry allows. */
   readonly refusal: string;
-  readonly #numbers: ReadonlyMap<Entry, number>;
-  readonly #entries: readonly Entry[];
-  readonly #byNamespace = new Map<string, readonly Entry[]>();
+  readonly entries: EntryIndex;
   readonly #permissions = new Map<string, Permission>();
 
   constructor(selecting: readonly ParsedPolicy[]) {
@@ -31,25 +28,17 @@ export class NodePolicy {
     this.names = selecting.map(({ name }) => name);
     this.problems = selecting.flatMap(({ problems }) => problems);
     this.refusal = `no entry of PortPolicy ${some(this.names)} allows it`;
-    this.#entries = selecting.flatMap(({ entries }) => entries);
-    this.#numbers = new Map(this.#entries.map((entry, number) => [entry, number]));
-    const ownerless = this.#entries.filter(({ namespaces, names, ports }) => ports && !namespaces && !names);
+    const all = selecting.flatMap(({ entries }) => entries);
+    this.entries = new EntryIndex(all);
+    const ownerless = all.filter(({ namespaces, names, ports }) => ports && !namespaces && !names);
     this.passes = PROTOCOLS.flatMap((protocol) => piecesOf({ protocol, first: 1, last: MAX_PORT }, ownerless)).map(
       ({ entries, ...ports }) => ({ ...ports, grants: this.permission(entries).grants }),
     );
   }
 
-  entriesFor({ namespace, name }: Named): readonly Entry[] {
-    if (this.#entries.length === 0) return this.#entries;
-    const inNamespace = cached(this.#byNamespace, namespace, () =>
-      this.#entries.filter(({ namespaces }) => namespaces === undefined || matchesPatterns(namespaces, namespace)),
-    );
-    return inNamespace.filter(({ names }) => names === undefined || matchesPatterns(names, name));
-  }
-
   /** The same entries give the same object, so that ports can share a limit in the kernel. */
   permission(entries: readonly Entry[]): Permission {
-    return cached(this.#permissions, entries.map((entry) => this.#numbers.get(entry)).join(), () => {
+    return cached(this.#permissions, entries.map((entry) => this.entries.numberOf(entry)).join(), () => {
       const grants = entries.map(({ grant }) => grant);
       return {
         grants,
