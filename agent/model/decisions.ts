@@ -117,10 +117,15 @@ export interface Outcome {
 
 /** Whether two decisions of one owner have the same effect. Their reasons may differ. */
 export function sameDecision(a: Decision, b: Decision | undefined): boolean {
+  return a === b || (sameButForGrants(a, b) && sameData(limitOf(a), b && limitOf(b)));
+}
+
+/** Both may be limited, to different clients. */
+export function sameButForGrants(a: Decision, b: Decision | undefined): boolean {
   if (a === b) return true;
   if (a.first !== b?.first || a.last !== b.last || a.protocol !== b.protocol) return false;
   if (a.state !== b.state || a.kind !== b.kind || a.hostIP !== b.hostIP) return false;
-  return destinationOf(a) === destinationOf(b) && sameData(limitOf(a), limitOf(b));
+  return destinationOf(a) === destinationOf(b) && !limitOf(a) === !limitOf(b);
 }
 
 /** The grants of a port that only some outside clients may use. Missing when all may, or when it is closed. */

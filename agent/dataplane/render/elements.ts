@@ -37,7 +37,12 @@ export function decisionElements(decision: Decision, observe: boolean): Element[
     if (kind === 'healthCheck') sets.push(HEALTH_CHECKS);
   }
   const key = portFields(decision);
-  return sets.map((set) => element(set, key)).concat(observe ? portElement(OBSERVED, decision) : []);
+  const limited = limitOf(decision) && boundAddress(decision) === undefined ? familiesOf(decision) : [];
+  return [
+    ...sets.map((set) => element(set, key)),
+    ...limited.map((family) => portElement(BY_FAMILY[family].limitedPorts, decision)),
+    ...(observe ? [portElement(OBSERVED, decision)] : []),
+  ];
 }
 
 export function podPortElements(decision: Decision, { port }: PodTarget, addresses: readonly string[]): Element[] {

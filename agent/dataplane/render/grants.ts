@@ -9,7 +9,7 @@ import { type Decision, type Grant, limitOf, type Pass } from '../../model/decis
 import { cached, groupBy } from '../../util/collections.ts';
 import { commonGrants, EVERY_SOURCE } from './common-grants.ts';
 import { addressesField, type Element, element, type Field } from './element.ts';
-import { BY_FAMILY, type GrantSets, portElement, portFields } from './schema.ts';
+import { BY_FAMILY, type GrantSets, portFields } from './schema.ts';
 
 /** Clients that one element can describe. */
 export interface Clients {
@@ -72,7 +72,6 @@ export function limitElements(limited: readonly Decision[]): Element[] {
             ),
           );
     return [
-      ...ports.map((decision) => portElement(sets.limitedPorts, decision)),
       ...bound.map((decision) => element(sets.limitedAddresses, [decision.address, ...portFields(decision)])),
       ...byPort(ports, sets.portGrants, []),
       ...ofAddresses,

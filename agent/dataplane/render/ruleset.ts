@@ -1,6 +1,6 @@
 // Turns an outcome into elements, owner by owner, rendering again only what changed. No I/O.
 
-import { type Decision, sameDecision } from '../../model/decisions.ts';
+import { type Decision, sameButForGrants } from '../../model/decisions.ts';
 import { addressesOfPod, backendsOfTarget, type Desired } from '../../model/enforced.ts';
 import { describeOwner, keyOf, type Owner, type Service } from '../../model/objects.ts';
 import { compact } from '../../util/collections.ts';
@@ -75,7 +75,8 @@ export class Ruleset {
     const changed = new Map<Owner, Decision[]>();
     outcome.decisions.forEach((decision) => {
       const rendered = this.#byOwner.get(decision.owner);
-      if (!rendered || !sameDecision(decision, rendered.decisions[rendered.matched++])) changed.set(decision.owner, []);
+      if (!rendered || !sameButForGrants(decision, rendered.decisions[rendered.matched++]))
+        changed.set(decision.owner, []);
     });
     this.#byOwner.forEach((rendered, owner) => {
       const moved = owner.kind === 'Pod' && !sameData(rendered.podAddresses, addressesOfPod(desired, owner));
