@@ -1,10 +1,10 @@
 import { existsSync, watch } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Logger } from 'pino';
-import { orNothing } from '../host/proc.ts';
 import type { Node } from '../model/objects.ts';
 import { MODE_LABEL, MODES, type Mode, type Settings } from '../model/settings.ts';
 import { FILES } from '../state/files.ts';
+import { orNothing } from '../util/errors.ts';
 import { LogOnce } from '../util/log-once.ts';
 import { quote } from '../util/text.ts';
 import { Wakeup } from '../util/wait.ts';

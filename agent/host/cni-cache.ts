@@ -7,8 +7,8 @@ import { join } from 'node:path';
 import * as v from 'valibot';
 import { addressesIn, isLoopback } from '../model/addresses.ts';
 import type { KnownCniFiles, Sandbox } from '../model/host.ts';
+import { orNothing } from '../util/errors.ts';
 import { linkNames } from './links.ts';
-import { orNothing } from './proc.ts';
 
 const CacheFile = v.pipe(
   v.string(),

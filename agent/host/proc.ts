@@ -1,8 +1,10 @@
 // Facts about this node that no API object holds. /proc/net follows our network namespace; /sys may not.
+
 import { closeSync, openSync, readFileSync, readSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { endianness } from 'node:os';
 import { onePort, type Ports, type Protocol, portKey } from '../model/ports.ts';
+import { orNothing } from '../util/errors.ts';
 
 const TCP_LISTEN = '0A';
 const ROW_BYTES = 150;
@@ -17,14 +19,6 @@ export function bootId(): string {
 /** Missing where the kernel has no such file. */
 export function readProc(path: string): string | undefined {
   return orNothing(() => readFileSync(`/proc/${path}`, 'utf8').trim());
-}
-
-export function orNothing<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    return undefined;
-  }
 }
 
 /** The ports that host processes listen on, apart from those bound to loopback only. */

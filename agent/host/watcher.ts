@@ -2,7 +2,7 @@ import type { Logger } from 'pino';
 import { FAMILIES } from '../model/addresses.ts';
 import type { HostFacts } from '../model/host.ts';
 import { type Clock, systemClock } from '../util/clock.ts';
-import { messageOf } from '../util/errors.ts';
+import { messageOf, orNothing } from '../util/errors.ts';
 import { type Exec, systemExec } from '../util/exec.ts';
 import { LogOnce } from '../util/log-once.ts';
 import { sameData } from '../util/same-data.ts';
@@ -16,7 +16,7 @@ import {
   type LinkAddress,
   linkNames,
 } from './links.ts';
-import { hostListeners, orNothing } from './proc.ts';
+import { hostListeners } from './proc.ts';
 import { Uplink } from './uplink.ts';
 
 /** Between two looks at the links that start no process. */
