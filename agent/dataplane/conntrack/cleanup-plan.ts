@@ -84,14 +84,18 @@ export class CleanupPlan {
     if (!isBlocked(flow)) this.#spare(flow, 'block', changes.length > 0);
   }
 
-  /** Urgent ones first, and of those the ones of small changes, so that no change waits behind a large one. */
-  removals(): Removal[] {
+  /**
+   * Urgent ones first, and of those the ones of small changes, so that no change waits behind a large one.
+   * A listing is `outdated` if decisions changed meanwhile: a wide filter could then match flows that it did not show.
+   */
+  removals(outdated = false): Removal[] {
     const removals = new Map(this.#orphans);
     const add = (removal: Removal): void => {
       cached(removals, `${removal.how} ${nameOf(removal.filter)}`, () => removal);
     };
     const addWidest = (one: Stale): void => {
-      const filter = filtersFor(one, this.#now).find((filter) => !this.#unsafe[one.how].has(nameOf(filter)));
+      const filters = filtersFor(one, this.#now).slice(outdated && one.sample.dnat ? -1 : 0);
+      const filter = filters.find((filter) => !this.#unsafe[one.how].has(nameOf(filter)));
       if (filter) add({ ...one, filter });
     };
     for (const one of this.#stale.values()) addWidest(one);

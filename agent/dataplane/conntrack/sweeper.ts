@@ -75,8 +75,9 @@ export class Sweeper {
   async sweep(changes: readonly ChangedPort[], signal?: AbortSignal): Promise<void> {
     if (changes.length === 0) return;
     const plan = new CleanupPlan(changes, this.#now());
+    const outcome = this.#enforced?.outcome;
     await listFlows(this.#exec, coveringFilter(changes), (flow) => plan.visit(flow), signal);
-    const removals = plan.removals();
+    const removals = plan.removals(this.#enforced?.outcome !== outcome);
     const sliceEnds = this.#clock.now() + SLICE_MS;
     for (const [index, removal] of removals.entries()) {
       signal?.throwIfAborted();

@@ -88,6 +88,14 @@ test('a deletion of all that a backend had is called off once the backend is in 
   expect(isDue(removal, { ...contextWith(undefined), isInUse: () => true })).toBe(false);
 });
 
+test('after an outdated listing a backend loses only the listed flows, since it may have got others meanwhile', () => {
+  const plan = new CleanupPlan([{ ports: ports('udp', 100, 200), cause: 'withdrawn', owner }], contextWith(undefined));
+  plan.visit(flow('udp', `${NODE}:200`, '10.0.0.2:200'));
+
+  expect(plan.removals().map(({ filter }) => filter.port)).toEqual([undefined]);
+  expect(plan.removals(true).map(({ filter }) => filter.port)).toEqual([200]);
+});
+
 test("a pod's port going away leaves kube-proxy's flows on that number alone", () => {
   const change = {
     ports: ports('tcp', 80),
