@@ -28,8 +28,8 @@ export interface Monitor {
   waitFor(answer: Answer, timeoutMs?: number): Promise<number>;
   /** Waits for this many further probes. */
   sample(count: number): Promise<void>;
-  /** Returns the distinct answers seen, in order of appearance. */
-  stop(): Promise<Answer[]>;
+  /** Returns the distinct answers seen, in order of appearance. With `twiceInARow`, only those that came so. */
+  stop(options?: { twiceInARow: boolean }): Promise<Answer[]>;
 }
 
 export interface ListenOptions {
@@ -113,9 +113,10 @@ export class Host extends Namespace {
         const goal = (await probesMade()) + count;
         await until(`${count} probes of ${address} port ${port}`, async () => (await probesMade()) >= goal);
       },
-      async stop() {
+      async stop(options) {
         await prober.call('close', handle);
-        return [...new Set((await history()).map(({ answer }) => answer))];
+        const streaks = (await history()).filter(({ count }) => count > 1 || !options?.twiceInARow);
+        return [...new Set(streaks.map(({ answer }) => answer))];
       },
     };
     await monitor.sample(1);
