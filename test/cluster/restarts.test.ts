@@ -37,9 +37,7 @@ describe('restarts', () => {
     }
 
     for (const monitor of closed) expect(await monitor.stop()).toEqual(['refused']);
-    for (const monitor of open) expect(await monitor.stop()).toEqual(['web']);
-    // The one packet that is inside our rules at the commit of a full load can be lost: see docs/failures.md.
-    for (const monitor of forwarded) expect(await monitor.stop({ twiceInARow: true })).toEqual(['web']);
+    for (const monitor of [...open, ...forwarded]) expect(await monitor.stop()).toEqual(['web']);
   });
 
   test('a new agent that cannot read all it needs leaves the old table in place', async () => {

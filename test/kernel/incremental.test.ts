@@ -9,6 +9,7 @@ import { ClusterStore } from '../../agent/cluster/store.ts';
 import { Dataplane } from '../../agent/dataplane/dataplane.ts';
 import { parseListing } from '../../agent/dataplane/nft/listing.ts';
 import { SETTLING } from '../../agent/dataplane/render/schema.ts';
+import { DELETE_TABLE } from '../../agent/dataplane/render/transaction.ts';
 import { keyOf } from '../../agent/model/objects.ts';
 import { Planner } from '../../agent/policy/planner.ts';
 import { anyNode, anyPod, anyService, anySlice } from '../support/generated.ts';
@@ -125,6 +126,7 @@ test('any sequence of updates, applied by difference, leaves the kernel equal to
     }
     expect(await agent.dataplane.inspect('elements')).toBeUndefined();
     const incremental = kernelState();
+    execFileSync('nft', [DELETE_TABLE]);
     await newAgent(store, flags, agent.desired.outcome.leases).sync(bursts.at(-1)[1]);
     expect(incremental).toEqual(kernelState());
     // Hostile annotations are among the updates. Only numbers, addresses and our own verdicts may come of them.
@@ -214,6 +216,36 @@ test.each([
   expect(await agent.dataplane.inspect('chains')).toBeUndefined();
   execFileSync('nft', [edit]);
   expect((await agent.dataplane.inspect('chains'))?.kind).toBe(kind);
+});
+
+test.each([
+  ['a policy of drop', 'add chain inet poolport nat_prerouting { policy drop; }'],
+  [
+    'a chain at another priority',
+    'delete chain inet poolport nat_output; add chain inet poolport nat_output { type nat hook output priority 5; }',
+  ],
+  [
+    'a chain put on a hook',
+    `flush table inet poolport; delete chain inet poolport refuse;
+    add chain inet poolport refuse { type filter hook forward priority 0; }`,
+  ],
+  [
+    'a set of another type',
+    'flush table inet poolport; delete set inet poolport closed; add set inet poolport closed { type mark; }',
+  ],
+  ['a stray set and chain', 'add set inet poolport release { type mark; }; add chain inet poolport closed'],
+  ['a stray element', 'add element inet poolport local_pods4 { 198.51.100.0/24 }'],
+])('a full load undoes %s, and keeps what packets have filled in', async (_, edit) => {
+  execFileSync('nft', [DELETE_TABLE]);
+  await newAgent(newStore(), {}).sync();
+  execFileSync('nft', ['add element inet poolport recent_clients4 { tcp . 30080 . 192.0.2.1 }']);
+  const before = kernelState();
+  execFileSync('nft', [edit]);
+  expect(kernelState()).not.toEqual(before);
+
+  await newAgent(newStore(), {}).sync();
+
+  expect(kernelState()).toEqual(before);
 });
 
 test("another table's listing is not taken for ours", async () => {

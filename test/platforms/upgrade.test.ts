@@ -54,7 +54,7 @@ async function underTraffic(change) {
   );
   await change();
   await Promise.all(monitors.map((monitor) => monitor.sample(10)));
-  // A forwarded packet that is inside our rules at the very commit can be lost: see docs/failures.md.
+  // The two versions share few sets, and a packet that is inside the old rules at the commit finds theirs gone.
   const seen = await Promise.all(
     monitors.map((monitor, n) => monitor.stop({ twiceInARow: targets[n].answer !== 'refused' })),
   );

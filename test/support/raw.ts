@@ -17,12 +17,41 @@ export function sendRaw(from, address, protocol, packet, waitSeconds = 0) {
   return from.run('perl', '-e', SEND, address, `${protocol}`, packet.toString('hex'), `${waitSeconds}`);
 }
 
+// Several times as fast as Node, which matters for a gap of microseconds. It ends by itself within ten minutes.
+const FLOOD = `
+  use Socket qw(:DEFAULT :addrinfo);
+  my ($rounds, $stopped, @targets) = (0, 0);
+  while (my ($address, $port, $length) = splice(@ARGV, 0, 3)) {
+    my (undef, $peer) = getaddrinfo($address, $port, { flags => AI_NUMERICHOST, socktype => SOCK_DGRAM });
+    socket(my $socket, $peer->{family}, SOCK_DGRAM, 0) or die "socket: $!";
+    push @targets, [$socket, 'x' x ($length - 8), $peer->{addr}];
+  }
+  $SIG{TERM} = $SIG{ALRM} = sub { $stopped = 1 };
+  alarm 600;
+  $| = 1;
+  print "sending\\n";
+  for (; !$stopped; $rounds++) { send($_->[0], $_->[1], 0, $_->[2]) or die "send: $!" for @targets }
+  print "$rounds\\n";`;
+
+/** Sends datagrams of these lengths to the targets in turn. Returns a function that stops, and tells how many each was sent. */
+export async function flood(from, targets) {
+  const args = targets.flatMap(({ address, port, length }) => [address, `${port}`, `${length}`]);
+  const sender = from.start(['perl', '-e', FLOOD, ...args]);
+  onTestFinished(() => sender.stop());
+  await sender.until('its first datagram', () => sender.lines.includes('sending'));
+  return async () => {
+    await sender.stop('SIGTERM');
+    return Number(sender.lines.at(-1));
+  };
+}
+
 let counters = 0;
 
 /** Counts the packets that arrive at a host and match this nft expression, until the end of the test. */
-export async function countArrivals(host, match) {
+export async function countArrivals(host, match, verdict = '') {
   const table = `table inet arrivals${counters++}`;
-  await host.run('nft', `${table} { chain in { type filter hook prerouting priority -300; ${match} counter; }; }`);
+  const rule = `${match} counter ${verdict}`;
+  await host.run('nft', `${table} { chain in { type filter hook prerouting priority -300; ${rule}; }; }`);
   onTestFinished(() => host.run('nft', `add ${table}; delete ${table}`));
   return async () => Number((await host.run('nft', `list ${table}`)).match(/packets (\d+)/)[1]);
 }

@@ -8,8 +8,8 @@ export interface Listing {
   readonly chains: ReadonlyMap<string, readonly string[]>;
   /** Of each set and map. */
   readonly elements: ReadonlyMap<string, readonly string[]>;
-  /** The maps that lead to chains. */
-  readonly verdictMaps: readonly string[];
+  /** Which of those are maps. */
+  readonly maps: ReadonlySet<string>;
   readonly dormant: boolean;
 }
 
@@ -17,13 +17,13 @@ export function parseListing(output: string): Listing {
   const text = output.match(OUR_TABLE)?.join('\n') ?? '';
   const chains = new Map<string, string[]>();
   const elements = new Map<string, string[]>();
-  const verdictMaps: string[] = [];
+  const maps = new Set<string>();
   for (const [, kind, name = '', body = ''] of text.matchAll(/^\t(chain|set|map) (\S+) \{\n(.*?)^\t\}$/gms)) {
     if (kind === 'chain') chains.set(name, trimmed(body.split('\n')));
     else elements.set(name, trimmed(/elements = \{(.*)\}/s.exec(body)?.[1]?.split(',') ?? []));
-    if (kind === 'map' && /: verdict$/m.test(body)) verdictMaps.push(name);
+    if (kind === 'map') maps.add(name);
   }
-  return { chains, elements, verdictMaps, dormant: /^\tflags dormant/m.test(text) };
+  return { chains, elements, maps, dormant: /^\tflags dormant/m.test(text) };
 }
 
 function trimmed(parts: readonly string[]): string[] {

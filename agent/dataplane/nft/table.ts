@@ -15,7 +15,6 @@ import {
   type NftSet,
   SETS,
   STAMP,
-  TABLE_NAME,
 } from '../render/schema.ts';
 import type { Delta } from '../render/tracker.ts';
 import {
@@ -27,8 +26,8 @@ import {
   guardCommands,
   tableText,
 } from '../render/transaction.ts';
+import { emptyingText } from './emptying.ts';
 import { holderText, refuseOtherHolder } from './holder.ts';
-import type { Listing } from './listing.ts';
 import type { Nft } from './nft.ts';
 
 export class Table {
@@ -102,29 +101,22 @@ export class Table {
   /** False if there is no table to keep, or if it was changed in a way that only deleting it can undo. */
   async #loadInPlace(text: string): Promise<boolean> {
     if ((await readStamp(this.#nft).catch(() => 0)) === undefined) return false;
-    try {
-      const present = await this.#nft.listTable();
-      if (present === undefined || present.dormant) return false;
-      await this.#nft.applyText(emptyingText(present) + text);
-      return true;
-    } catch (error) {
-      if (error instanceof ToolError && error.kind === 'refused') return false;
-      throw error;
+    const present = await this.#nft.listTable().catch(ifRefused(undefined));
+    if (present === undefined || present.dormant) return false;
+    // A packet that is inside the old rules at the commit needs their sets and chains, so these are refilled. They are
+    // made anew only if the kernel refuses that.
+    for (const emptying of [emptyingText(present, SETS, this.chains), emptyingText(present, [], [])]) {
+      if (await this.#nft.applyText(emptying + text).then(() => true, ifRefused(false))) return true;
     }
+    return false;
   }
 }
 
-/** Removes all but the sets that packets fill. Copying those would take seconds, so they stay where they are. */
-function emptyingText({ chains, elements, verdictMaps }: Listing): string {
-  const kept = new Set(SETS.filter(({ flags }) => flags?.includes('dynamic')).map(({ name }) => name));
-  return [
-    `flush table ${TABLE_NAME}`,
-    // Older kernels count a deleted map's elements as uses of their chains until the transaction ends.
-    ...verdictMaps.map((name) => `flush map ${TABLE_NAME} ${name}`),
-    ...[...elements.keys()].filter((name) => !kept.has(name)).map((name) => `delete set ${TABLE_NAME} ${name}`),
-    ...[...chains.keys()].map((name) => `delete chain ${TABLE_NAME} ${name}`),
-    '',
-  ].join('\n');
+function ifRefused<T>(result: T): (error: unknown) => T {
+  return (error) => {
+    if (error instanceof ToolError && error.kind === 'refused') return result;
+    throw error;
+  };
 }
 
 /** nft matches these against the set's other elements itself. For a concatenation, the kernel does. */

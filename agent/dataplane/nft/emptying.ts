@@ -1,0 +1,29 @@
+// The first half of a full load's transaction.
+import type { Chain } from '../render/rules/phrases.ts';
+import { type NftSet, SETS, TABLE_NAME } from '../render/schema.ts';
+import type { Listing } from './listing.ts';
+
+/** Copying their elements would take seconds, so they stay as they are. */
+const FILLED_BY_PACKETS = new Set(SETS.filter(({ flags }) => flags?.includes('dynamic')).map(({ name }) => name));
+
+/** Commands that empty the sets and chains that are to be kept, and delete the others. */
+export function emptyingText(present: Listing, keptSets: readonly NftSet[], keptChains: readonly Chain[]): string {
+  const sets = [...present.elements.keys()].filter((name) => !FILLED_BY_PACKETS.has(name));
+  const hooks = new Map(keptChains.map(({ name, hook }) => [name, hook]));
+  // Declaring a chain again cannot move it to another hook, or off one.
+  const chains = [...present.chains].filter(([name, lines]) => !hooks.has(name) || hooks.get(name) !== hookIn(lines));
+  return [
+    `flush table ${TABLE_NAME}`,
+    // Those to be deleted too: older kernels count a map's elements as uses of their chains until the transaction ends.
+    ...sets.map((name) => `flush ${present.maps.has(name) ? 'map' : 'set'} ${TABLE_NAME} ${name}`),
+    ...sets
+      .filter((name) => !keptSets.some((set) => set.name === name))
+      .map((name) => `delete set ${TABLE_NAME} ${name}`),
+    ...chains.map(([name]) => `delete chain ${TABLE_NAME} ${name}`),
+    '',
+  ].join('\n');
+}
+
+function hookIn([firstLine = '']: readonly string[]): string | undefined {
+  return /^type (.*?);/.exec(firstLine)?.[1];
+}
