@@ -153,6 +153,16 @@ test('--watch replaces the file and reloads on each change, and retries a reload
   expect(readdirSync(folder).sort()).toEqual(['loaded', 'web.cfg']);
 });
 
+test('--watch lets a reload finish when it is told to stop', async () => {
+  const [file, finished] = ['web.cfg', 'finished'].map((name) => join(scratchFolder(), name));
+  const flags = ['--watch', '--file', file, '--reload', `kill -TERM $PPID; sleep 0.2; touch ${finished}`];
+
+  const watch = new Daemon('published', [process.execPath, poolportPath(), ...WEB, ...flags]);
+
+  expect(await watch.exited).toEqual({ code: 0, signal: null });
+  expect(existsSync(finished)).toBe(true);
+});
+
 test('--watch never empties the file because it cannot read the pods', async () => {
   const file = join(scratchFolder(), 'web.cfg');
   writeFileSync(file, 'old');

@@ -72,7 +72,8 @@ async function list({ client, path, query, slim }: Pods): Promise<PublishedEndpo
 async function follow({ client, ...pods }: Pods, options: PublishedOptions): Promise<void> {
   const stop = new AbortController();
   const { signal } = stop;
-  for (const name of ['SIGINT', 'SIGTERM']) process.once(name, () => stop.abort());
+  // Not `once`: during a reload, execa ends the process on a signal that has no other listener left.
+  for (const name of ['SIGINT', 'SIGTERM']) process.on(name, () => stop.abort());
   const wakeup = new Wakeup();
   let byPod: Map<string, PublishedEndpoint[]> | undefined;
   let trouble: string | undefined;
