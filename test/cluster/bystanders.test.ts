@@ -155,6 +155,8 @@ describe('shared fields', () => {
 describe("the node's own process on a protected port", () => {
   test.each(['reject', 'drop'])('stays reachable with --closed=%s, and under boot.nft', async (action) => {
     await listenOnEdge([22, 10250], 'tcp');
+    // kube-proxy may still have rules for the last test's Service.
+    for (const port of [22, 10250]) await expectAnswers(client, edge, port, 'host', TCP_ONLY);
     const sessions = await Promise.all([22, 10250].map((port) => holdFlows(client, edge, port, 'host', ['tcp'])));
     const elsewhere = { [LISTEN]: 'bar' };
     const ports = [22, 10250].map((port) => ({ name: `p${port}`, port, nodePort: 30000 + (port % 1000) }));
