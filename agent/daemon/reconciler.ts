@@ -156,7 +156,8 @@ export class Reconciler {
       unhealthy: prober.unhealthy,
     });
     const { guard: guarded, policies } = desired.outcome;
-    const guard = mode !== 'enforce' || !guarded ? 'off' : source.refused && policies.length === 0 ? 'lapse' : 'hold';
+    // A policy brings a guard of its own, which needs no renewing.
+    const guard = mode !== 'enforce' || !guarded ? 'off' : source.refused || policies.length > 0 ? 'lapse' : 'hold';
     const sync: Sync | 'deferred' | undefined = await dataplane.sync({ desired, guard }).catch((error) => {
       for (const subscriber of subscribers) subscriber.failing?.(desired);
       throw error;
