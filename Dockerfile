@@ -18,9 +18,9 @@ COPY scripts/unpack-nft.sh /
 RUN sh /unpack-nft.sh /newer-nft
 
 FROM ${BASE_IMAGE}
-# util-linux has flock.
+# util-linux has flock. socat hears of changes to the ruleset, so that a quiet node need not look for any.
 RUN apt-get update \
- && apt-get install --yes --no-install-recommends conntrack iproute2 nftables util-linux \
+ && apt-get install --yes --no-install-recommends conntrack iproute2 nftables socat util-linux \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
  && ln -s /opt/poolport/dist/poolport.js /usr/local/bin/poolport
 COPY --from=newer-nft /newer-nft /

@@ -1,30 +1,49 @@
 import type { Logger } from 'pino';
 import type { Clock } from '../util/clock.ts';
 import { messageOf } from '../util/errors.ts';
+import type { Exec } from '../util/exec.ts';
+import { LogOnce } from '../util/log-once.ts';
 import { jitter, sleep } from '../util/wait.ts';
 import type { Dataplane, Depth } from './dataplane.ts';
 import type { Drift } from './nft/auditor.ts';
+import { Tripwire } from './nft/tripwire.ts';
 
 const HOLDER_INTERVAL_MS = 1000;
 const CHAIN_INTERVAL_MS = 25_000;
 const MIN_RELOAD_GAP_MS = 60_000;
 
-/** Other software flushes and edits rulesets, and no API event tells of it. Expensive checks run less often. */
-export async function watchForDrift(
-  dataplane: Dataplane,
-  options: { readonly auditInterval: number; readonly log: Logger; readonly clock: Clock; found(drift: Drift): void },
-  signal: AbortSignal,
-): Promise<void> {
-  const { auditInterval, log, clock } = options;
+interface DriftOptions {
+  readonly auditInterval: number;
+  readonly log: Logger;
+  readonly clock: Clock;
+  readonly exec: Exec;
+  found(drift: Drift): void;
+}
+
+/**
+ * Other software flushes and edits rulesets, and no API event tells of it. Expensive checks run less often, and none
+ * is repeated while no table has changed.
+ */
+export async function watchForDrift(dataplane: Dataplane, options: DriftOptions, signal: AbortSignal): Promise<void> {
+  const { auditInterval, log, clock, exec } = options;
+  const unheard = new LogOnce((message) => log.info(message));
+  const tripwire = new Tripwire(exec, clock, ({ message }) =>
+    unheard.set(`${message}; checking the table even while nothing changes. Install socat to save processor time`),
+  );
   const check = async (depth: Depth, intervalMs: () => number): Promise<void> => {
     // A load repairs what a failing check cannot see, but must not follow every second. On a starved node listings
     // time out now and then, and closings would wait behind each load.
     let nextReload = 0;
+    let passedDuring: Tripwire['calm'];
     // The first wait is jittered, so that the checks of a fleet, and of one node, do not fall together.
     for (await sleep(jitter(intervalMs()), signal, clock); !signal.aborted; await sleep(intervalMs(), signal, clock)) {
+      if (depth === 'chains' && dataplane.knowsChains) await tripwire.set();
+      const { calm } = tripwire;
+      if (calm && calm === passedDuring) continue;
       try {
         const drift = await dataplane.inspect(depth);
         if (depth === 'holder') nextReload = 0;
+        passedDuring = drift ? undefined : calm;
         if (drift === undefined) continue;
         log.warn({ drift: drift.kind }, `${drift.detail}; loading the table again`);
         options.found(drift);
@@ -43,4 +62,5 @@ export async function watchForDrift(
     check('chains', () => (dataplane.knowsChains ? CHAIN_INTERVAL_MS : HOLDER_INTERVAL_MS)),
     check('elements', () => auditInterval),
   ]);
+  tripwire.close();
 }

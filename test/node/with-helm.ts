@@ -78,6 +78,11 @@ describe('installed with Helm', () => {
     expect(await Promise.all(monitors.map((monitor) => monitor.stop()))).toEqual([['web'], ['refused']]);
   });
 
+  test('inside its pod, the agent may listen for changes to the ruleset', async () => {
+    // A netfilter socket in the group of nftables.
+    await soon(() => onAgent(shanghai, 'cat', '/proc/net/netlink')).toMatch(/^\S+ 12 +\d+ +00000040 /m);
+  });
+
   test('once the host has written a set with a newer nft, the agent goes on with the image’s newer one', async () => {
     const newerNft = (command) => onAgent(hangzhou, 'nft-1.1', command);
     const nftInUse = async () => JSON.parse(await onAgent(hangzhou, 'sh', '-c', 'poolport doctor -o json; true')).nft;

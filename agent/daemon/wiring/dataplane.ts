@@ -1,5 +1,6 @@
 import { Dataplane } from '../../dataplane/dataplane.ts';
 import { watchForDrift } from '../../dataplane/drift.ts';
+import type { Drift } from '../../dataplane/nft/auditor.ts';
 import { probeFeatures } from '../../dataplane/nft/features.ts';
 import { refuseOtherHolder } from '../../dataplane/nft/holder.ts';
 import { Nft } from '../../dataplane/nft/nft.ts';
@@ -53,8 +54,9 @@ export async function runDataplane(
   dataplane: Dataplane,
   signal: AbortSignal,
 ): Promise<void> {
+  const found = ({ kind }: Drift): void => metrics.drift.inc({ kind });
   await Promise.all([
     dataplane.run(signal),
-    watchForDrift(dataplane, { auditInterval, log, clock, found: ({ kind }) => metrics.drift.inc({ kind }) }, signal),
+    watchForDrift(dataplane, { auditInterval, log, clock, exec: systemExec, found }, signal),
   ]);
 }

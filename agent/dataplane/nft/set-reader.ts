@@ -6,12 +6,14 @@ import { type Child, type Exec, failureOf } from '../../util/exec.ts';
 import { Serial } from '../serial.ts';
 
 const TIMEOUT_MS = 5000;
+/** Then its memory is given back. Longer than the usual time between two scrapes. */
+const UNUSED_MS = 40_000;
 /** nft keeps each line in its history, so the process is replaced now and then. */
 const READS_PER_PROCESS = 5000;
 
 /**
  * Lists small sets through one long-lived `nft -i`. That takes under a millisecond, so the table can be
- * checked every second; a process per check would take ten, and `nft monitor` caches kube-proxy's table.
+ * checked every second; a process per check would take ten.
  */
 export class SetReader {
   readonly #exec: Exec;
@@ -21,6 +23,7 @@ export class SetReader {
   readonly #waiting = new Map<string, Promise<string | undefined>>();
   #running: { readonly program: string; readonly child: Child; reads: number } | undefined;
   #reply: ((line: string | undefined | Error) => void) | undefined;
+  #cancelTimer: (() => void) | undefined;
 
   constructor(exec: Exec, clock: Clock) {
     this.#exec = exec;
@@ -43,6 +46,12 @@ export class SetReader {
     child?.kill('SIGKILL');
     for (const stream of child?.stdio ?? []) stream?.destroy();
     this.#reply?.(cause);
+    this.#cancelTimer?.();
+  }
+
+  #closeAfter(ms: number, cause?: () => Error): void {
+    this.#cancelTimer?.();
+    this.#cancelTimer = this.#clock.after(ms, () => this.close(cause?.()));
   }
 
   #send(program: string, command: string): Promise<string | undefined> {
@@ -50,9 +59,9 @@ export class SetReader {
     this.#running ??= { program, child: this.#start(program), reads: 0 };
     this.#running.child.stdin.write(`${command}\n`);
     return new Promise((resolve, reject) => {
-      const cancel = this.#clock.after(TIMEOUT_MS, () => this.close(failureOf(program, { hungMs: TIMEOUT_MS })));
+      this.#closeAfter(TIMEOUT_MS, () => failureOf(program, { hungMs: TIMEOUT_MS }));
       this.#reply = (reply) => {
-        cancel();
+        this.#closeAfter(UNUSED_MS);
         this.#reply = undefined;
         if (reply instanceof Error) reject(reply);
         else resolve(reply);

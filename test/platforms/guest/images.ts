@@ -16,7 +16,7 @@ export const GUESTS = {
 export type GuestName = keyof typeof GUESTS;
 
 const SYSTEM = `base-files busybox-static coreutils dash grep sed util-linux mount procps perl-base kmod systemd
-  iproute2 iptables ipset nftables conntrack libstdc++6`.split(/\s+/);
+  iproute2 iptables ipset nftables conntrack socat libstdc++6`.split(/\s+/);
 const BOOT_MODULES = ['virtio_pci', 'virtio_blk', 'virtio_console', 'crc32c_generic', 'ext4'];
 
 // The initramfs mounts the system's disk and the test's, then hands over to a script on the test's.

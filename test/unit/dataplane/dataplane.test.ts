@@ -12,8 +12,8 @@ import { ANNOTATIONS, nodeIn, planFrom, RULES, SETTINGS, serviceRecord } from '.
 const SNAPSHOT = { origin: { view: 'snapshot', podsConfirmed: false, slicesConfirmed: false } };
 
 function startAgent({ clock = new ManualClock(), exec = new FakePrograms(clock) } = {}) {
-  const [warnings, drift, sweeps] = [[], [], []];
-  const log = { warn: (...parts) => warnings.push(parts.at(-1)) };
+  const [warnings, notes, drift, sweeps] = [[], [], [], []];
+  const log = { warn: (...parts) => warnings.push(parts.at(-1)), info: (note) => notes.push(note) };
   const nothing = () => {};
   const swept = (result) => sweeps.push(result);
   const context = { log, clock, exec, identity: '', guardTimeout: 240_000, attempted: nothing, swept, wake: nothing };
@@ -22,7 +22,7 @@ function startAgent({ clock = new ManualClock(), exec = new FakePrograms(clock) 
   onTestFinished(() => stop.abort());
   dataplane.run(stop.signal);
   const found = ({ kind }) => drift.push(kind);
-  const watch = () => watchForDrift(dataplane, { auditInterval: 300_000, log, clock, found }, stop.signal);
+  const watch = () => watchForDrift(dataplane, { auditInterval: 300_000, log, clock, exec, found }, stop.signal);
 
   const [store, planner] = [new ClusterStore(nothing), new Planner(SETTINGS)];
   store.setNode(nodeIn('foo'));
@@ -33,7 +33,7 @@ function startAgent({ clock = new ManualClock(), exec = new FakePrograms(clock) 
   };
   const syncBackends = () =>
     dataplane.sync({ desired: { ...planFrom(store, planner), backends: new Map() }, guard: 'hold' });
-  return { clock, exec, dataplane, sync, syncBackends, watch, warnings, drift, sweeps };
+  return { clock, exec, dataplane, sync, syncBackends, watch, warnings, notes, drift, sweeps };
 }
 
 describe('drift', () => {
@@ -49,6 +49,35 @@ describe('drift', () => {
 
     expect(drift).toEqual(['chain']);
     expect(await sync('bar')).toMatchObject({ kind: 'full' });
+  });
+
+  test('while no table changes nothing is read, and a lost table is still noticed within 1 s', async () => {
+    const { clock, exec, sync, watch, drift } = startAgent();
+    await sync('bar');
+    watch();
+    await clock.advance(301_000);
+    exec.calls = [];
+
+    await clock.advance(700_000);
+    expect(exec.calls).toEqual([]);
+
+    exec.table = undefined;
+    await clock.advance(1000);
+    expect(drift).toEqual(['table']);
+  });
+
+  test('without socat it says so once, and goes on reading', async () => {
+    const { clock, exec, sync, watch, notes } = startAgent();
+    exec.hasSocat = false;
+    await sync('bar');
+    watch();
+    await clock.advance(60_000);
+    exec.calls = [];
+
+    await clock.advance(100_000);
+
+    expect([exec.count('read'), exec.count('list')]).toEqual([100, 4]);
+    expect(notes).toEqual([expect.stringContaining('Install socat')]);
   });
 
   test('an edit during a check causes no warning and no load', async () => {
