@@ -6,6 +6,7 @@ import { closeSync, openSync, readFileSync, unlinkSync, writeFileSync } from 'no
 import { constants, setPriority, tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
 import { type Clock, systemClock } from './clock.ts';
 import { codeOf, messageOf } from './errors.ts';
 
@@ -103,7 +104,7 @@ export async function run(program: string, args: readonly string[], options: Run
         said[name] += text;
       });
     }
-    if (onLine && child.stdout) createInterface(child.stdout).on('line', onLine);
+    if (onLine && child.stdout) readLines(child.stdout, onLine);
 
     const ending = await endingOf(child, timeoutMs, clock, signal);
     if (ending.exitCode !== 0) throw failureOf(program, { ...ending, stderr: said.stderr });
@@ -111,6 +112,15 @@ export async function run(program: string, args: readonly string[], options: Run
   } finally {
     for (const file of files) closeSync(file);
   }
+}
+
+/** One chunk in each turn of the event loop. Left alone, Node would read megabytes before it did anything else. */
+function readLines(output: Readable, onLine: (line: string) => void): void {
+  createInterface(output).on('line', onLine);
+  output.on('data', () => {
+    output.pause();
+    setImmediate(() => output.resume());
+  });
 }
 
 /** Kills it at the time limit, or when the signal aborts. */

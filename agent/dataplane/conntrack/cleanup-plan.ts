@@ -2,7 +2,7 @@
 import { contains, type Protocol, portKey } from '../../model/ports.ts';
 import { cached, groupBy } from '../../util/collections.ts';
 import type { ChangedPort } from './changed-ports.ts';
-import { argumentsOf, type Ending, type Flow, type FlowFilter, isBlocked } from './conntrack.ts';
+import { type Ending, type Flow, type FlowFilter, isBlocked } from './conntrack.ts';
 import type { FlowContext } from './flow-context.ts';
 import { Bystanders } from './refused-flows.ts';
 import { dependsOnClient, endingOf, isOrphaned, isVacated, judge, wasRefused } from './verdict.ts';
@@ -178,5 +178,6 @@ function byBackend({ protocol, address, backend }: Flow): FlowFilter {
 }
 
 function nameOf(filter: FlowFilter): string {
-  return argumentsOf(filter).join(' ');
+  const { protocol, client, clientPort, address, port, backend, backendPort, repliesTo, replyPort, only } = filter;
+  return [protocol, client, clientPort, address, port, backend, backendPort, repliesTo, replyPort, only].join();
 }

@@ -76,8 +76,7 @@ export function isBlocked(flow: Flow): boolean {
   return flow.mark === BLOCKED_MARK;
 }
 
-/** Equal for equal filters. */
-export function argumentsOf(filter: FlowFilter): string[] {
+function argumentsOf(filter: FlowFilter): string[] {
   const args = ['-p', filter.protocol];
   for (const [field, option] of OPTIONS) if (filter[field] !== undefined) args.push(option, `${filter[field]}`);
   if (filter.only === 'dnat') args.push('--dst-nat');

@@ -59,6 +59,7 @@ function enforcingContext(enforced: Enforced, isLocal: FlowContext['isLocal']): 
   const pods = new Set(records.pods.flatMap((pod) => podAddresses.get(keyOf(pod)) ?? pod.addresses));
   const sources = new Map<readonly string[], Networks>();
   const inUse = new Map<string, boolean>();
+  const forwardsOn = new Map<string, boolean>();
 
   /** Pods may share a port on different addresses. */
   const sharing = (decision: Forwarded): Forwarded[] =>
@@ -75,7 +76,7 @@ function enforcingContext(enforced: Enforced, isLocal: FlowContext['isLocal']): 
   };
   const captures: FlowContext['captures'] = (decision, address) => {
     if (isLoopback(address)) return false;
-    if (decision.target.kind === 'service') return nodeport.has(address);
+    if (decision.target.kind === 'service') return cached(forwardsOn, address, () => nodeport.has(address));
     return sharing(decision).some(({ hostIP }) => hostIP === undefined || isWildcard(hostIP) || hostIP === address);
   };
   return {
