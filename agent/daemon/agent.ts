@@ -20,6 +20,7 @@ import { Wakeup } from '../util/wait.ts';
 import type { DaemonContext } from './context.ts';
 import { ModeSwitch } from './mode.ts';
 import { Reconciler } from './reconciler.ts';
+import { V8Tuning } from './v8-tuning.ts';
 import { lockOutOtherAgents, openDataplane, runDataplane } from './wiring/dataplane.ts';
 import { serveHttp } from './wiring/http.ts';
 import { openSource } from './wiring/source.ts';
@@ -53,7 +54,7 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
   const writer = client && openWriter(context, client);
   const saver = openSaver(context, snapshot, store, cni);
   const prober = new Prober(context, saved?.unhealthy);
-  const subscribers = [reporter, saver, prober, ...(writer ? [writer] : [])];
+  const subscribers = [reporter, saver, prober, new V8Tuning(), ...(writer ? [writer] : [])];
   const parts = { ...context, wakeup, store, source, snapshot, host, prober, modes, dataplane, reporter, subscribers };
   const reconciler = new Reconciler(parts);
   await serveHttp({ ...parts, reconciler, saver }, signal);
