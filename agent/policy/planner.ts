@@ -8,7 +8,7 @@ import { portKey } from '../model/ports.ts';
 import { diagnosticsOf } from '../model/refusals.ts';
 import type { Mode, PolicySettings, RuleSettings } from '../model/settings.ts';
 import { sameItems } from '../util/collections.ts';
-import { sameData } from '../util/same-data.ts';
+import { sameData, unlessSame } from '../util/same-data.ts';
 import { AddressBook } from './address-book.ts';
 import { decide, emptyOutcome } from './decide.ts';
 import { demandsOf } from './demands.ts';
@@ -134,11 +134,6 @@ function decidesAlike(a: PlanInput, b: PlanInput): boolean {
     origin.slicesConfirmed,
   ];
   return sameItems(partsOf(a), partsOf(b)) && sameData(a.rules, b.rules);
-}
-
-/** The earlier value where it is equal, so that `!==` finds a change. */
-function unlessSame<T>(value: T, earlier: T | undefined): T {
-  return earlier !== undefined && sameData(value, earlier) ? earlier : value;
 }
 
 /** Forwarding a NodePort that kube-proxy was serving would refuse clients until its backends are known. */

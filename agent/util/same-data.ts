@@ -12,3 +12,8 @@ export function sameData(a: unknown, b: unknown): boolean {
 function isRecord(value: unknown): value is Readonly<Record<string, unknown>> {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
+
+/** The earlier value where it is equal, so that `!==` finds a change. */
+export function unlessSame<T>(value: T, earlier: T | undefined): T {
+  return earlier !== undefined && sameData(value, earlier) ? earlier : value;
+}

@@ -62,9 +62,12 @@ export class Ruleset {
     for (const [owner, decisions] of coming) {
       const before = going.get(describeOwner(owner));
       going.delete(describeOwner(owner));
-      this.#remember(this.#render(owner, compact(decisions), desired, before?.slots ?? NO_SLOTS));
+      this.#remember(this.#render(owner, compact(decisions), desired, before));
     }
-    for (const { slots } of going.values()) for (const number of slots.numbers.values()) this.#numbers.release(number);
+    for (const { elements, slots } of going.values()) {
+      this.tracker.replace(elements, NONE);
+      for (const number of slots.numbers.values()) this.#numbers.release(number);
+    }
     this.#shared.update(desired, this.#settings.observe);
     this.#last = desired;
   }
@@ -87,7 +90,8 @@ export class Ruleset {
     return changed;
   }
 
-  #render(owner: Owner, decisions: readonly Decision[], desired: Desired, slots: BackendSlots): Rendered {
+  #render(owner: Owner, decisions: readonly Decision[], desired: Desired, before: Rendered | undefined): Rendered {
+    let slots = before?.slots ?? NO_SLOTS;
     const elements = decisions.flatMap((decision) => decisionElements(decision, this.#settings.observe));
     const forwarded = this.#settings.observe ? NONE : decisions.filter((decision) => decision.state === 'forwarded');
     const podAddresses = owner.kind === 'Pod' ? addressesOfPod(desired, owner) : NONE;
@@ -107,19 +111,18 @@ export class Ruleset {
       for (const element of route.elements) elements.push(element);
       slots = { places: route.places, numbers: route.numbers };
     }
-    return { owner, decisions, elements: compact(elements), slots, podAddresses, matched: 0 };
+    const held = this.tracker.replace(before?.elements ?? NONE, elements);
+    return { owner, decisions, elements: held, slots, podAddresses, matched: 0 };
   }
 
   #remember(rendered: Rendered): void {
     const { owner, decisions } = rendered;
-    this.tracker.want(rendered.elements);
     this.#byOwner.set(owner, rendered);
     if (owner.kind === 'Service' && decisions.some(({ state }) => state === 'forwarded'))
       this.#services.set(keyOf(owner), owner);
   }
 
-  #forget({ owner, elements }: Rendered): void {
-    this.tracker.release(elements);
+  #forget({ owner }: Rendered): void {
     this.#byOwner.delete(owner);
     if (owner.kind === 'Service') this.#services.delete(keyOf(owner));
   }

@@ -100,10 +100,7 @@ export class SharedElements {
   #set(name: string, input: readonly unknown[], render: () => Element[]): void {
     const before = this.#parts.get(name);
     if (before && sameItems(before.input, input)) return;
-    const elements = render();
-    this.#tracker.release(before?.elements ?? []);
-    this.#tracker.want(elements);
-    this.#parts.set(name, { input, elements });
+    this.#parts.set(name, { input, elements: this.#tracker.replace(before?.elements ?? [], render()) });
   }
 }
 

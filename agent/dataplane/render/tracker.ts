@@ -1,5 +1,5 @@
 import { cached } from '../../util/collections.ts';
-import { sameData } from '../../util/same-data.ts';
+import { sameData, unlessSame } from '../../util/same-data.ts';
 import { type Element, fieldsText, type NftSet } from './element.ts';
 
 /** A changed value appears in both lists, because nft can only delete and add. */
@@ -20,7 +20,18 @@ export class Tracker {
   readonly #sets = new Map<NftSet, Map<string, Slot>>();
   readonly #touched = new Set<Slot>();
 
-  want(elements: readonly Element[]): void {
+  /**
+   * Swaps what one user wants, and returns the list to pass as `before` next time. Two renderings mostly agree place
+   * by place, which is far cheaper to see than to look every key up.
+   */
+  replace(before: readonly Element[], after: readonly Element[]): readonly Element[] {
+    const held = after.map((element, index) => unlessSame(element, before[index]));
+    this.#release(before.filter((element, index) => element !== held[index]));
+    this.#want(held.filter((element, index) => element !== before[index]));
+    return held;
+  }
+
+  #want(elements: readonly Element[]): void {
     for (const element of elements) {
       const slot = cached(this.#slotsOf(element.set), fieldsText(element.key), emptySlot);
       slot.wanted = element;
@@ -29,8 +40,7 @@ export class Tracker {
     }
   }
 
-  /** Release all that goes before wanting what comes, since a key can pass from one owner to another. */
-  release(elements: readonly Element[]): void {
+  #release(elements: readonly Element[]): void {
     for (const { set, key } of elements) {
       const slot = this.#slotsOf(set).get(fieldsText(key));
       if (slot === undefined) continue;
