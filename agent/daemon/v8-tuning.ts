@@ -21,7 +21,9 @@ export class V8Tuning implements Subscriber {
     if (this.#busy === utilization > BUSY) return;
     this.#busy = !this.#busy;
     // The optimising compiler stays on: its memory is spent by then.
-    for (const flag of this.#busy ? ['--opt', '--no-optimize-for-size', '--heap-growing-percent=50'] : ['--optimize-for-size'])
+    for (const flag of this.#busy
+      ? ['--opt', '--no-optimize-for-size', '--heap-growing-percent=50']
+      : ['--optimize-for-size'])
       setFlagsFromString(flag);
   }
 }

@@ -12,6 +12,7 @@ import {
   DIRECT_PORTS,
   GUARD_ALL,
   HEALTH_CHECKS,
+  PROTOCOL_NUMBERS,
   SERVICE_OWNERS,
   SETTLING,
   TAKEN,
@@ -40,10 +41,18 @@ const PASS_ERRORS = `meta l4proto != ${PORT_PROTOCOLS} accept`;
 const DROP_WHILE_SETTLING = `meta l4proto @${SETTLING.name} drop`;
 const PASS_FIRST_PACKET = 'ct status ! confirmed accept';
 /** Most of a short connection is bare TCP headers with timestamps, and a SYN-ACK. They carry no data to judge. */
-const PASS_EMPTY_SEGMENTS = [
-  ...['ip length 52', 'ip6 length 32'].map((length) => `${length} tcp doff 8 ct state established accept`),
-  'tcp flags syn ct direction reply accept',
-];
+const PASS_EMPTY_SEGMENTS = [emptyIpv4Segment(8), emptyIpv4Segment(10), 'ip6 length 32 tcp doff 8'].map(
+  (segment) => `${segment} ct state established accept`,
+);
+
+/**
+ * `ip length N ip protocol tcp tcp doff WORDS`, with no IP options or DSCP. The kernel compares raw bytes in line,
+ * while named fields would first have it call out for the family and the protocol.
+ */
+function emptyIpv4Segment(words: number): string {
+  const length = 20 + 4 * words;
+  return `@nh,0,32 ${0x4500_0000 + length} @nh,72,8 ${PROTOCOL_NUMBERS.tcp} @th,96,8 ${words << 4}`;
+}
 
 /** Only this hook knows the link that a reply leaves by. It costs every routed packet, so it comes with the first limit. */
 export const REPLY_CHAIN: Chain = {
@@ -122,6 +131,9 @@ function hookChains(hook: 'prerouting' | 'output', settings: ProgramSettings): C
         ...PASS_EMPTY_SEGMENTS,
         `ct mark ${markText(BLOCKED_MARK)} goto cut`,
         `${labels.isOurs} goto tagged_${hook}`,
+        // The same as `watched`, which for TCP saves a look-up of the protocol.
+        `meta l4proto tcp ${DIALLED_PORT} != @${WATCHED.name} accept`,
+        `ct protocol tcp goto watched_${hook}`,
         watched,
         'ct state invalid goto invalid_packet',
       ],
