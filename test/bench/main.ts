@@ -16,7 +16,7 @@ import { poolMove } from './pool-move.ts';
 import { reports } from './reports.ts';
 import { progress, Results } from './results.ts';
 import { traffic } from './traffic.ts';
-import { underLoad } from './under-load.ts';
+import { underAllLoads, underLoad } from './under-load.ts';
 
 const SCENARIOS = {
   changes,
@@ -26,6 +26,7 @@ const SCENARIOS = {
   move: poolMove,
   policy,
   load: underLoad,
+  allloads: underAllLoads,
   traffic,
   idle,
   reports,
@@ -33,7 +34,7 @@ const SCENARIOS = {
   parsers,
 };
 /** These run only when named: they are long, or part of another. */
-const ON_REQUEST = ['closings', 'badlink', 'reports', 'soak'];
+const ON_REQUEST = ['closings', 'allloads', 'badlink', 'reports', 'soak'];
 /** The others run at the headline size only. */
 const AT_EVERY_SIZE = ['changes', 'closings', 'start'];
 const HEADLINE_SIZE = 2000;

@@ -9,15 +9,23 @@ const SCALES = { 'a tenth': 0.1, 'full size': 1 };
 /** Far more often than the default, so that closings meet audits. */
 const FLAGS = ['--serve', 'all', '--audit-interval', '3s'];
 const CLOSINGS_PER_SAMPLE = 5;
-/** A row takes no further closing after this time, which keeps all fifteen within eight minutes. */
-const ROW_MS = 24_000;
+/** Only a bound, for an agent that is slow: a row takes no further closing after this time. */
+const MS_PER_CLOSING = 1000;
+const NAMES = Object.keys(LOADS);
 
-export async function underLoad(fleet, record, { samples }) {
-  const names = Object.keys(LOADS);
+export function underLoad(fleet, record, { samples }) {
   const rows = [['no load', [], 0]];
   for (const [size, scale] of Object.entries(SCALES))
-    rows.push(...names.map((name) => [`${name}, ${size}`, [name], scale]), [`all loads, ${size}`, names, scale]);
+    rows.push(...NAMES.map((name) => [`${name}, ${size}`, [name], scale]), [`all loads, ${size}`, NAMES, scale]);
+  return timeRows(fleet, record, rows, samples * CLOSINGS_PER_SAMPLE);
+}
 
+/** The hardest row alone, to give it the hundreds of closings that a steady p99 needs. */
+export function underAllLoads(fleet, record, { samples }) {
+  return timeRows(fleet, record, [['all loads, full size', NAMES, 1]], samples * CLOSINGS_PER_SAMPLE);
+}
+
+async function timeRows(fleet, record, rows, count) {
   for (const [row, loads, scale] of rows) {
     const agent = await fleet.startAgent(FLAGS);
     const memory = [];
@@ -27,8 +35,8 @@ export async function underLoad(fleet, record, { samples }) {
       ends.push(await LOADS[name]({ sandbox: fleet.sandbox, node: fleet.node, pod: fleet.green, scale }));
 
     const closings = [];
-    const deadline = monotonicMs() + ROW_MS;
-    while (closings.length < samples * CLOSINGS_PER_SAMPLE && monotonicMs() < deadline)
+    const deadline = monotonicMs() + count * MS_PER_CLOSING;
+    while (closings.length < count && monotonicMs() < deadline)
       closings.push(await timeClosing(fleet));
     const note = (measure, unit, values) => record(`${row}: ${measure}`, SUBJECTS.serveAll, unit, ...values);
     note(
