@@ -39,8 +39,8 @@ export function release(settings: RuleSettings): string[] {
   return [new Labels(settings).set(TAGS.released), 'dnat ip to ip daddr', 'dnat ip6 to ip6 daddr'];
 }
 
-export function onProtectedPorts({ protectedPorts }: RuleSettings, verdict: string): string[] {
-  return protectedPorts.map((ports) => `${ports.protocol} dport ${formatSpan(ports)} ${verdict}`);
+export function onPorts(list: readonly Ports[], verdict: string): string[] {
+  return list.map((ports) => `${ports.protocol} dport ${formatSpan(ports)} ${verdict}`);
 }
 
 export function guardedPorts({ guardRange }: RuleSettings): Ports[] {
@@ -68,7 +68,7 @@ export function close(
   return [
     // Released, it would be routed onward, and could loop.
     `fib daddr type != local ${turnAway}`,
-    ...onProtectedPorts(settings, verdicts.release),
+    ...onPorts(settings.protectedPorts, verdicts.release),
     // Released, it would reach kube-proxy's own socket.
     ...healthChecks.map((match) => `${match} ${turnAway}`),
     closed === 'release' ? verdicts.release : turnAway,
@@ -193,7 +193,7 @@ function enforcingChains(settings: ProgramSettings): Chain[] {
   return [
     { name: 'release', rules: release(settings) },
     // The node and its pods may use a closed external address, but not at the cost of sshd or kubelet.
-    { name: 'release_if_protected', rules: onProtectedPorts(settings, 'goto release') },
+    { name: 'release_if_protected', rules: onPorts(settings.protectedPorts, 'goto release') },
     {
       name: 'passed_port',
       rules: ['jump pod_ports', ...onGrantedRequest('passGrants', labels, pass)],

@@ -18,7 +18,7 @@ import {
   TAKEN,
   WATCHED,
 } from '../schema.ts';
-import { afterIpvs, onProtectedPorts } from './closing.ts';
+import { afterIpvs, onPorts } from './closing.ts';
 import { FLAGS, Labels, TAGS } from './labels.ts';
 import { type GrantKind, limitChains, onGrantedReply, onGrantedRequest } from './limits.ts';
 import {
@@ -69,6 +69,7 @@ export function ipvsForwarded(labels: Labels): string {
 export function cutting(settings: ProgramSettings): Chain[] {
   const labels = new Labels(settings);
   const turnAway = settings.closed === 'drop' ? 'drop' : 'goto refuse';
+  const protectedSctp = settings.protectedPorts.filter(({ protocol }) => protocol === 'sctp');
   return [
     ...hookChains('prerouting', settings),
     ...hookChains('output', settings),
@@ -103,7 +104,7 @@ export function cutting(settings: ProgramSettings): Chain[] {
           (ip, sets) => `${ip} saddr . ${ip} saddr @${sets.directBackends.name} meta l4proto tcp goto from_backend`,
         ),
         // IPVS goes on serving an association that conntrack has forgotten.
-        ...onProtectedPorts(settings, 'accept'),
+        ...onPorts(protectedSctp, 'accept'),
         `meta l4proto sctp meta l4proto . th dport @${WATCHED.name} fib daddr type local ${turnAway}`,
       ],
     },
