@@ -36,8 +36,7 @@ async function timeRows(fleet, record, rows, count) {
 
     const closings = [];
     const deadline = monotonicMs() + count * MS_PER_CLOSING;
-    while (closings.length < count && monotonicMs() < deadline)
-      closings.push(await timeClosing(fleet));
+    while (closings.length < count && monotonicMs() < deadline) closings.push(await timeClosing(fleet));
     const note = (measure, unit, values) => record(`${row}: ${measure}`, SUBJECTS.serveAll, unit, ...values);
     note(
       'new connections refused',

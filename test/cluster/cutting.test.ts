@@ -99,14 +99,17 @@ test('flows in a conntrack zone are cut too', async () => {
   expect(await flows.ask()).toEqual(['refused']);
 });
 
-test('a segment as long as a bare header with timestamps is cut if it carries data', async () => {
+test.each([
+  ['a bare header with timestamps', 12],
+  ['a SYN-ACK', 20],
+])('a segment as long as %s is cut if it carries data', async (_, bytes) => {
   await client.sysctl('net.ipv4.tcp_timestamps=0');
   onTestFinished(() => client.sysctl('net.ipv4.tcp_timestamps=1'));
   const object = await CLAIMS['a requested port'](shop);
   await expectAnswers(client, edge, 10000, 'shop', ONCE);
   const script = `const socket = require('net').connect(10000, '${edge.ip}', () => console.log('connected'));
     socket.on('data', () => console.log('answered')).on('error', ({ code }) => console.log(code));
-    process.on('SIGHUP', () => socket.write('twelve bytes'));`;
+    process.on('SIGHUP', () => socket.write('x'.repeat(${bytes})));`;
   const caller = client.start([process.execPath, '--eval', script]);
   onTestFinished(() => caller.stop());
   await caller.until('a connection', () => caller.lines.includes('connected'));

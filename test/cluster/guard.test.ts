@@ -2,7 +2,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { ECHO_PORT, LISTEN, Sandbox, UDP, useSandbox } from '../support/index.ts';
+import { ECHO_PORT, LISTEN, portPolicy, Sandbox, UDP, useSandbox } from '../support/index.ts';
 import { complaints, forbid, KUBE_PROXY_MODES, untilSaved, useSite } from '../support/site.ts';
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
@@ -126,6 +126,19 @@ describe('over time', async () => {
     await heal();
     await cluster.annotate(web, { [LISTEN]: 'foo' });
     await expectOpen(30080);
+  });
+
+  test('under a policy nothing renews it, and it is back when the policy goes', async () => {
+    const policy = portPolicy('site', { allow: [] });
+    await cluster.apply(policy);
+    await exposePort(30080);
+    await agent.start({ flags });
+    await expect.poll(() => edge.nft('list set inet poolport guard')).not.toContain('elements');
+
+    await cluster.delete(policy);
+    await expectOpen(30080);
+
+    expect(await edge.nft('list set inet poolport guard')).toContain('elements');
   });
 
   /** Each takes something from the agent, and returns the way to give it back. */
