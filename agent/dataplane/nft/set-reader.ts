@@ -6,8 +6,8 @@ import { type Child, type Exec, failureOf } from '../../util/exec.ts';
 import { Serial } from '../serial.ts';
 
 const TIMEOUT_MS = 5000;
-/** Then its memory is given back. Longer than the usual time between two scrapes. */
-const UNUSED_MS = 40_000;
+/** Then the checks of every second have paused, and its memory is given back. */
+const UNUSED_MS = 2500;
 /** nft keeps each line in its history, so the process is replaced now and then. */
 const READS_PER_PROCESS = 5000;
 
