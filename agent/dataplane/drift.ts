@@ -21,8 +21,8 @@ interface DriftOptions {
 }
 
 /**
- * Other software flushes and edits rulesets, and no API event tells of it. Expensive checks run less often, and none
- * is repeated while no table has changed.
+ * Other software flushes and edits rulesets, and no API event tells of it. Expensive checks run less often. While no
+ * table changes only the audit is repeated, in case the tripwire has gone deaf.
  */
 export async function watchForDrift(dataplane: Dataplane, options: DriftOptions, signal: AbortSignal): Promise<void> {
   const { auditInterval, log, clock, exec } = options;
@@ -39,7 +39,7 @@ export async function watchForDrift(dataplane: Dataplane, options: DriftOptions,
     for (await sleep(jitter(intervalMs()), signal, clock); !signal.aborted; await sleep(intervalMs(), signal, clock)) {
       if (depth === 'chains' && dataplane.knowsChains) await tripwire.set();
       const { calm } = tripwire;
-      if (calm && calm === passedDuring) continue;
+      if (calm && calm === passedDuring && depth !== 'elements') continue;
       try {
         const drift = await dataplane.inspect(depth);
         if (depth === 'holder') nextReload = 0;

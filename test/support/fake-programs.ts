@@ -7,7 +7,7 @@ import { ToolError } from '../../agent/util/exec.ts';
 export class FakePrograms {
   /** The kind of each call so far: `load`, `edit`, `list`, `read` or `conntrack`. */
   calls: string[] = [];
-  /** By kind of call: `fail`, `hang` or `slow`, which takes a second. */
+  /** By kind of call: `fail`, `hang` or `slow`, which takes a second. `socat` can only hang. */
   faults: Record<string, string> = {};
   hasSocat = true;
   #clock;
@@ -26,7 +26,7 @@ export class FakePrograms {
 
   set table(text) {
     this.#table = text;
-    this.#socat?.emit('close', 0);
+    if (!this.faults.socat) this.#socat?.emit('close', 0);
   }
 
   count(kind) {

@@ -51,18 +51,31 @@ describe('drift', () => {
     expect(await sync('bar')).toMatchObject({ kind: 'full' });
   });
 
-  test('while no table changes nothing is read, and a lost table is still noticed within 1 s', async () => {
+  test('while no table changes nothing is read between audits, and a lost table is still noticed within 1 s', async () => {
     const { clock, exec, sync, watch, drift } = startAgent();
     await sync('bar');
     watch();
-    await clock.advance(301_000);
+    await clock.advance(30_000);
     exec.calls = [];
 
-    await clock.advance(700_000);
+    await clock.advance(110_000);
     expect(exec.calls).toEqual([]);
 
     exec.table = undefined;
     await clock.advance(1000);
+    expect(drift).toEqual(['table']);
+  });
+
+  test('the audit finds what a stopped socat does not tell', async () => {
+    const { clock, exec, sync, watch, drift } = startAgent();
+    await sync('bar');
+    watch();
+    await clock.advance(301_000);
+
+    exec.faults.socat = 'hang';
+    exec.table = undefined;
+    await clock.advance(300_000);
+
     expect(drift).toEqual(['table']);
   });
 
