@@ -47,3 +47,10 @@ test('blocking marks flows and keeps them, and finding none is no failure', asyn
   await endFlows(exec, 'block', filter);
   expect((await tracked()).map(isBlocked)).toEqual([true, true]);
 });
+
+test('deleting the blocked flows spares the others', async () => {
+  await track(2);
+  await endFlows(exec, 'block', { ...filter, client: '192.0.2.200', clientPort: 10000 });
+  await endFlows(exec, 'delete', { ...filter, only: 'blocked' });
+  expect(await tracked()).toMatchObject([{ clientPort: 10001 }]);
+});

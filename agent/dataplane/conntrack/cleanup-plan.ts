@@ -35,7 +35,8 @@ export function isDue(removal: Removal, now: FlowContext): boolean {
 
 /** Widest first. Flows may start after the listing, so a whole port or backend is taken only where we send no new ones. */
 function filtersFor({ how, sample, change }: Stale, now: FlowContext): FlowFilter[] {
-  const exact = exactly(sample);
+  // Flows that began since the port reopened differ from the blocked ones only by the mark.
+  const exact: FlowFilter = { ...exactly(sample), ...(how === 'delete' && isBlocked(sample) && { only: 'blocked' }) };
   if (dependsOnClient(sample, change, now)) return [{ ...exact, client: sample.client }];
   // A host process may have answered other flows on the port.
   if (!sample.dnat) return [exact, { ...exact, client: sample.client, clientPort: sample.clientPort }];

@@ -37,7 +37,7 @@ const OPTIONS = [
 
 /** Always with an address of the node: by port alone, pods' connections to other hosts would match. `client` may be a CIDR. */
 export type FlowFilter = Pick<Flow, 'protocol'> &
-  Partial<Pick<Flow, (typeof OPTIONS)[number][0]>> & { readonly only?: 'dnat' };
+  Partial<Pick<Flow, (typeof OPTIONS)[number][0]>> & { readonly only?: 'dnat' | 'blocked' };
 
 /** A blocked flow stays tracked, and a rule stops its packets. */
 export type Ending = 'delete' | 'block';
@@ -80,6 +80,7 @@ function argumentsOf(filter: FlowFilter): string[] {
   const args = ['-p', filter.protocol];
   for (const [field, option] of OPTIONS) if (filter[field] !== undefined) args.push(option, `${filter[field]}`);
   if (filter.only === 'dnat') args.push('--dst-nat');
+  if (filter.only === 'blocked') args.push('--mark', `${BLOCKED_MARK}`);
   return args;
 }
 

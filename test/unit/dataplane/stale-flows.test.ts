@@ -1,6 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import { CleanupPlan, isDue } from '../../../agent/dataplane/conntrack/cleanup-plan.ts';
 import { parseFlow } from '../../../agent/dataplane/conntrack/conntrack.ts';
+import { BLOCKED_MARK } from '../../../agent/dataplane/render/schema.ts';
 import { podRecord, serviceRecord } from '../../support/records.ts';
 
 const NODE = '192.0.2.10';
@@ -58,6 +59,17 @@ test('a flow that the pod could revive is blocked instead of deleted', () => {
     `block udp ${NODE} 30053 10.0.0.1 30053`,
     `udp ${NODE} 30053 10.0.0.2 53`,
   ]);
+});
+
+test('a port that reopens loses its blocked flows, and not those that began since', () => {
+  const fresh = flow('udp', `${NODE}:100`, '10.0.0.1:100', '198.51.100.7');
+  const blocked = { ...fresh, clientPort: 3999, mark: BLOCKED_MARK };
+  const change = { ports: ports('udp', 100, 200), cause: 'arrived' };
+  for (const listed of [[blocked], [blocked, fresh]]) {
+    const plan = new CleanupPlan([change], contextWith({ state: 'forwarded' }));
+    for (const one of listed) plan.visit(one);
+    expect(plan.removals()).toMatchObject([{ how: 'delete', filter: { port: 100, only: 'blocked' } }]);
+  }
 });
 
 test('a backend that leaves a range costs one deletion, however many ports it had', () => {
