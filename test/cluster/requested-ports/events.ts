@@ -140,6 +140,8 @@ async function stallEvents() {
         name: 'stall.example.com',
         clientConfig: { url: `https://${GATEWAY.IPv4}:${server.address().port}` },
         rules: [{ apiGroups: [''], apiVersions: ['v1'], operations: ['CREATE'], resources: ['events'] }],
+        // The API server writes Events of its own now and then.
+        matchConditions: [{ name: 'ours', expression: 'object.reportingComponent == "poolport"' }],
         admissionReviewVersions: ['v1'],
         sideEffects: 'None',
         timeoutSeconds: 30,
@@ -154,7 +156,11 @@ async function stallEvents() {
   }
   onTestFinished(release);
   await cluster.apply(configuration);
-  const event = { metadata: { name: 'trial' }, involvedObject: { namespace: 'default' } };
+  const event = {
+    metadata: { name: 'trial' },
+    involvedObject: { namespace: 'default' },
+    reportingComponent: 'poolport',
+  };
   const attempt = () => cluster.api.request('POST', '/api/v1/namespaces/default/events?dryRun=All', event);
   await expect.poll(async () => (await attempt()).body).toContain('stall.example.com');
   stalling = true;
