@@ -15,15 +15,25 @@ import { cached, groupBy } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
 import { byAddress } from './flow-context.ts';
 
+/** While sweeps fail, a change must not keep every list of backends alive. */
+const MAX_FORMER_LISTS = 64;
+
 /**
- * A decision `arrived` or was `withdrawn`; a closed port was `taken` by another owner, or `released` to
- * whoever else serves it; or the decision on an `external` address changed.
+ * A decision `arrived` or was `withdrawn`; a port was `rerouted` from a backend; a closed port was `taken` by another
+ * owner, or `released` to whoever else serves it; or the decision on an `external` address changed.
  */
 export type ChangedPort = { readonly ports: Ports } & (
   | { readonly cause: 'arrived' | 'taken' | 'released' }
-  | { readonly cause: 'withdrawn'; readonly owner: Owner; readonly podAddresses?: readonly string[] }
+  | ({ readonly cause: 'withdrawn' | 'rerouted' } & FormerRoute)
   | { readonly cause: 'external'; readonly address: string }
 );
+
+/** Whose the port was, and where its flows went. With neither list, that may have been anywhere. */
+export interface FormerRoute {
+  readonly owner: Owner;
+  readonly podAddresses?: readonly string[];
+  readonly backends?: readonly Backends[];
+}
 
 /** Without `previous`, these are the ports on which flows may have started while the table was missing. */
 export function changedPorts(previous: Enforced | undefined, next: Enforced): ChangedPort[] {
@@ -51,10 +61,19 @@ export function withdrawals(decisions: readonly Decision[]): ChangedPort[] {
 
 export function nameOfChange(port: ChangedPort): string {
   const detail =
-    port.cause === 'withdrawn'
-      ? `${describeOwner(port.owner)} ${port.podAddresses}`
-      : 'address' in port && port.address;
+    'owner' in port ? `${describeOwner(port.owner)} ${port.podAddresses}` : 'address' in port && port.address;
   return `${port.cause} ${formatPorts(port.ports)} ${detail}`;
+}
+
+/** One change that stands for two of the same name. */
+export function merged(change: ChangedPort, other: ChangedPort | undefined): ChangedPort {
+  if (other === undefined || !('owner' in change && 'owner' in other)) return change;
+  const both = change.backends && other.backends && [...new Set([...change.backends, ...other.backends])];
+  return { ...change, backends: both && both.length <= MAX_FORMER_LISTS ? both : undefined };
+}
+
+export function ledTo({ podAddresses, backends }: FormerRoute, address: string): boolean {
+  return podAddresses?.includes(address) ?? backends?.some(({ serving }) => byAddress(serving).has(address)) ?? true;
 }
 
 function changedDecisions(before: Enforced | undefined, next: Enforced): ChangedPort[] {
@@ -72,7 +91,7 @@ function changedDecisions(before: Enforced | undefined, next: Enforced): Changed
   }
   if (before === undefined) return changed;
   const gone = before.outcome.decisions.filter((old) => old.state !== 'open' && !superseded.has(old));
-  return gone.map((old) => withdrawal(old, podOf(before, old))).concat(changed);
+  return gone.map((old) => withdrawal(old, podOf(before, old), backendsOf(before, old))).concat(changed);
 }
 
 /** The UDP and SCTP ports that have lost a serving backend. */
@@ -95,7 +114,9 @@ function rerouted(before: Enforced, next: Enforced): ChangedPort[] {
     const lost = FAMILIES.some((family) =>
       lostBackend(backendsOfTarget(before, target, family), backendsOfTarget(next, target, family)),
     );
-    return lost ? [{ ports: decision, cause: 'arrived' }] : [];
+    return lost
+      ? [{ ports: decision, cause: 'rerouted', owner: decision.owner, backends: backendsOf(before, decision) }]
+      : [];
   });
 }
 
@@ -135,8 +156,14 @@ function isRestricted(decision: Decision): boolean {
   return decision.state === 'closed' || limitOf(decision) !== undefined;
 }
 
-function withdrawal(decision: Decision, podAddresses: readonly string[] | undefined): ChangedPort {
-  return { ports: decision, cause: 'withdrawn', owner: decision.owner, podAddresses };
+function withdrawal(decision: Decision, podAddresses?: readonly string[], backends?: Backends[]): ChangedPort {
+  return { ports: decision, cause: 'withdrawn', owner: decision.owner, podAddresses, backends };
+}
+
+function backendsOf(enforced: Enforced, decision: Decision): Backends[] {
+  if (decision.state !== 'forwarded') return [];
+  const { target } = decision;
+  return target.kind === 'pod' ? [] : FAMILIES.map((family) => backendsOfTarget(enforced, target, family));
 }
 
 function podOf(enforced: Enforced, { owner }: Decision): readonly string[] | undefined {

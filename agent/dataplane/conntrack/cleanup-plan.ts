@@ -27,9 +27,9 @@ type Stale = Omit<Removal, 'filter'>;
 
 /** Whether a removal that was planned from an earlier listing is still right. */
 export function isDue(removal: Removal, now: FlowContext): boolean {
-  const { sample, change, filter, restore } = removal;
+  const { how, sample, change, filter, restore } = removal;
   if (filter.replyPort !== undefined) return isOrphaned(sample, change, now);
-  if (judge(sample, change, now) === 'keep') return false;
+  if (judge(sample, change, now) === 'keep' || endingOf(sample, change, now) !== how) return false;
   return restore !== undefined || filtersFor(removal, now).some((one) => nameOf(one) === nameOf(filter));
 }
 

@@ -2,7 +2,7 @@ import type { Enforced } from '../../model/enforced.ts';
 import type { Clock } from '../../util/clock.ts';
 import type { Exec } from '../../util/exec.ts';
 import { Backoff, sleep, Wakeup } from '../../util/wait.ts';
-import { type ChangedPort, nameOfChange } from './changed-ports.ts';
+import { type ChangedPort, merged, nameOfChange } from './changed-ports.ts';
 import { CleanupPlan, isDue, type Removal } from './cleanup-plan.ts';
 import { endFlows, type FlowFilter, listFlows, restoreFlows } from './conntrack.ts';
 import { type FlowContext, flowContext } from './flow-context.ts';
@@ -41,7 +41,10 @@ export class Sweeper {
   }
 
   add(changes: Iterable<ChangedPort>): void {
-    for (const change of changes) this.#pending.set(nameOfChange(change), change);
+    for (const change of changes) {
+      const name = nameOfChange(change);
+      this.#pending.set(name, merged(change, this.#pending.get(name)));
+    }
     for (const name of this.#pending.keys()) {
       if (this.#pending.size <= MAX_PENDING) break;
       this.#pending.delete(name);

@@ -1,7 +1,7 @@
 // Whether one tracked flow contradicts the decisions, and if so, how to end it. No I/O.
 import { type Decision, limitOf } from '../../model/decisions.ts';
 import { describeOwner } from '../../model/objects.ts';
-import type { ChangedPort } from './changed-ports.ts';
+import { type ChangedPort, type FormerRoute, ledTo } from './changed-ports.ts';
 import { type Ending, type Flow, isBlocked } from './conntrack.ts';
 import type { FlowContext } from './flow-context.ts';
 
@@ -28,7 +28,10 @@ export function judge(flow: Flow, change: ChangedPort, now: FlowContext): Verdic
   if (isBlocked(flow)) return served ? 'stale' : 'keep';
   if (!flow.dnat) return served && wasRefused(flow) && !isBackend ? 'stale' : 'keep';
   // The rules cut the last owner's flows even where its backend serves the new owner, and UDP would not start over.
-  if (isBackend) return flow.protocol === 'udp' && changedHands(change, decision) ? 'stale' : 'keep';
+  if (isBackend) {
+    const mayBeLastOwners = 'owner' in change && changedHands(change, decision) && ledTo(change, flow.backend);
+    return flow.protocol === 'udp' && mayBeLastOwners ? 'stale' : 'keep';
+  }
   return isMisdirected(flow, change, decision, served) ? 'stale' : 'keep';
 }
 
@@ -83,8 +86,8 @@ function decisionFor(flow: Flow, change: ChangedPort, now: FlowContext): Decisio
   return change.cause === 'external' ? now.externalOf(flow) : now.decisionOn(flow.protocol, flow.port);
 }
 
-function changedHands(change: ChangedPort, decision: Decision | undefined): boolean {
-  return change.cause === 'withdrawn' && (!decision || describeOwner(decision.owner) !== describeOwner(change.owner));
+function changedHands({ owner }: FormerRoute, decision: Decision | undefined): boolean {
+  return !decision || describeOwner(decision.owner) !== describeOwner(owner);
 }
 
 /** The flow has been translated, to something that is no backend of ours. */

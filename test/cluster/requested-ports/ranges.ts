@@ -126,8 +126,9 @@ describe('port ranges', () => {
     }`);
     onTestFinished(() => foo1.nft('delete table ip cni'));
     const spec = { externalTrafficPolicy: 'Local' };
-    const object = await expose(shop, 30108, { [RANGES]: '16000-16100/udp' }, { spec });
-    const { flow, heardOfFiftySent } = await joinStream(await startStream(shop, 16000), client, foo1.ip, 16000);
+    // No other test sends this range to the pod: the sweep after a hand-over would delete the call's flow.
+    const object = await expose(shop, 30108, { [RANGES]: '22000-22100/udp' }, { spec });
+    const { flow, heardOfFiftySent } = await joinStream(await startStream(shop, 22000), client, foo1.ip, 22000);
 
     await cluster.annotate(object, { [LISTEN]: 'bar' });
     await expect.poll(heardOfFiftySent).toBe(0);

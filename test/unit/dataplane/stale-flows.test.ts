@@ -1,4 +1,5 @@
 import { describe, expect, test } from 'vitest';
+import { merged } from '../../../agent/dataplane/conntrack/changed-ports.ts';
 import { CleanupPlan, isDue } from '../../../agent/dataplane/conntrack/cleanup-plan.ts';
 import { parseFlow } from '../../../agent/dataplane/conntrack/conntrack.ts';
 import { BLOCKED_MARK } from '../../../agent/dataplane/render/schema.ts';
@@ -91,6 +92,26 @@ test('a range that shrinks loses its flows one by one, since its backend is gett
   ]);
 });
 
+describe.each(['withdrawn', 'rerouted'])('once a UDP port that was %s has another owner', (cause) => {
+  const from = (address) => ({
+    ports: ports('udp', 53),
+    cause,
+    owner: serviceRecord('last'),
+    backends: [{ serving: [{ address }] }],
+  });
+  const deletions = (change) => filtersFor(change, { state: 'forwarded' }, [flow('udp', `${NODE}:53`, '10.0.0.1:53')]);
+
+  test("flows to the new owner's own backends stay", () => {
+    for (const change of [from('10.0.0.2'), merged(from('10.0.0.2'), from('10.0.0.3'))])
+      expect(deletions(change)).toEqual([]);
+  });
+
+  test('flows to a backend that served the last owner too start again', () => {
+    for (const change of [from('10.0.0.1'), merged(from('10.0.0.2'), from('10.0.0.1'))])
+      expect(deletions(change)).toEqual([`udp ${NODE} 53 10.0.0.1 53`]);
+  });
+});
+
 test('a deletion of all that a backend had is called off once the backend is in use again', () => {
   const plan = new CleanupPlan([{ ports: ports('udp', 100, 200), cause: 'withdrawn', owner }], contextWith(undefined));
   plan.visit(flow('udp', `${NODE}:200`, '10.0.0.2:200'));
@@ -98,6 +119,15 @@ test('a deletion of all that a backend had is called off once the backend is in 
 
   expect(isDue(removal, contextWith(undefined))).toBe(true);
   expect(isDue(removal, { ...contextWith(undefined), isInUse: () => true })).toBe(false);
+});
+
+test('a deletion is called off when its port closes, if the pod could revive the flow', () => {
+  const open = contextWith({ state: 'forwarded' });
+  const plan = new CleanupPlan([{ ports: ports('udp', 53), cause: 'arrived' }], open);
+  plan.visit(flow('udp', `${NODE}:53`, '10.0.0.2:53', '198.51.100.7'));
+  const [removal] = plan.removals();
+
+  expect([open, contextWith({ state: 'closed' })].map((now) => isDue(removal, now))).toEqual([true, false]);
 });
 
 test('after an outdated listing a backend loses only the listed flows, since it may have got others meanwhile', () => {
