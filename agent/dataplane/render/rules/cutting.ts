@@ -147,7 +147,7 @@ function hookChains(hook: 'prerouting' | 'output', settings: ProgramSettings): C
         ...(hook === 'output' ? [`${ipvsForwarded(labels)} ${afterIpvs(settings)}`] : []),
         // The node's own connections skip `nat_input`.
         ...outside(`iif lo ${labels.isTagged(TAGS.released)} ct direction original jump released_request`),
-        ...outside(`${labels.isTagged(TAGS.passed)} ct direction original ct status dnat jump passed_flow`),
+        ...outside(`${labels.isTagged(TAGS.passed)} ct direction original ct status dnat jump passed_request`),
         ...[TAGS.released, TAGS.passed].map((tag) => `${labels.isTagged(tag)} goto unowned_${hook}`),
         ...outside('ct direction original jump request_limits'),
         'ct status confirmed jump forwarded_flow',
@@ -193,11 +193,9 @@ function outsideChains(labels: Labels): Chain[] {
   return [
     ...limitChains('request_limits', request),
     ...limitChains('reply_limits', reply),
-    {
-      name: 'passed_flow',
-      rules: [...stillUndecided, 'ct direction reply goto passed_reply', ...request('passGrants')],
-    },
-    { name: 'passed_reply', rules: reply('passGrants') },
+    // Two chains, since Linux 5.10 refuses a request's route look-up in any chain that the forward hook can reach.
+    { name: 'passed_request', rules: [...stillUndecided, ...request('passGrants')] },
+    { name: 'passed_reply', rules: [...stillUndecided, ...reply('passGrants')] },
     {
       name: 'limited_flow',
       rules: [
@@ -213,7 +211,7 @@ function outsideChains(labels: Labels): Chain[] {
     },
     {
       name: 'tagged_reply',
-      rules: [`${labels.isTagged(TAGS.passed)} ct status dnat jump passed_flow`, 'goto reply_limits'],
+      rules: [`${labels.isTagged(TAGS.passed)} ct status dnat jump passed_reply`, 'goto reply_limits'],
     },
     {
       name: 'watched_reply',
