@@ -128,11 +128,12 @@ function borrowing(labels: Labels): Chain[] {
 function podPorts(): Chain[] {
   const toPods = (family: Family): string => `goto pod_ports${family}`;
   return [
-    ...['prerouting', 'output'].map((hook) => ({
-      name: `fallback_${hook}`,
-      hook: `nat hook ${hook} priority -90`,
-      rules: ['fib daddr type != local return', ...onOwnAddress(hook === 'prerouting', toPods)],
-    })),
+    {
+      name: 'fallback_prerouting',
+      hook: 'nat hook prerouting priority -90',
+      rules: ['fib daddr type != local return', ...onOwnAddress(true, toPods)],
+    },
+    { name: 'fallback_output', hook: 'nat hook output priority -90', rules: ['fib daddr type local goto pod_ports'] },
     { name: 'pod_ports', rules: onOwnAddress(false, toPods) },
     ...FAMILIES.map((family) => {
       const [ip, sets] = [IP[family], BY_FAMILY[family]];
