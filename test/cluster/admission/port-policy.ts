@@ -1,6 +1,6 @@
 /** What the PortPolicy's schema allows, on a real API server. */
 import { execa } from 'execa';
-import { beforeAll, describe, expect, test } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parsePolicy } from '../../../agent/policy/port-policy/parse.ts';
 import { until } from '../../support/index.ts';
 import { api, cluster, dir, verdict } from './setting.ts';
@@ -149,6 +149,7 @@ describe('a PortPolicy', () => {
 
   test('explains itself to kubectl', async () => {
     await api.send('POST', POLICIES, policy(WHOLE));
+    onTestFinished(() => cluster.delete(policy(WHOLE)));
     expect(await kubectl('get', 'portpolicies')).toMatch(/POOLS +NODE-SELECTOR +AGE\nplants +.*plant-\*.*edge/);
     await expect.poll(() => kubectl('explain', 'portpolicy.spec.allow.from')).toContain('Addresses and CIDRs');
   });

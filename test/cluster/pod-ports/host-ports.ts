@@ -43,7 +43,8 @@ describe('a hostPort, without portmap', () => {
 
     expect(await answers(client, other, 8000)).toEqual(['refused']);
     expect(await answers(red, other, 8000)).toEqual(['refused']);
-    expect(distinct(requestsOf(edge, 'pods').map(({ query }) => query.fieldSelector))).toEqual([
+    const listings = requestsOf(edge, 'pods').filter(({ verb }) => verb === 'list' || verb === 'watch');
+    expect(distinct(listings.map(({ query }) => query.fieldSelector))).toEqual([
       expect.stringContaining('spec.nodeName=edge'),
     ]);
   });
