@@ -4,7 +4,7 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import fc from 'fast-check';
 import { pino } from 'pino';
-import { expect, test } from 'vitest';
+import { beforeEach, expect, test } from 'vitest';
 import { ClusterStore } from '../../agent/cluster/store.ts';
 import { Dataplane } from '../../agent/dataplane/dataplane.ts';
 import { parseListing } from '../../agent/dataplane/nft/listing.ts';
@@ -27,6 +27,9 @@ import {
 const log = pino({ level: 'silent' });
 const nothing = () => {};
 const host = { ...HOST, addresses: ['192.0.2.10', '2001:db8::10'], uplinks: ['eth0'] };
+
+// A load keeps what packets put into the table.
+beforeEach(() => void execFileSync('nft', [DELETE_TABLE]));
 
 function newAgent(store, flags, leases) {
   const settings = { ...SETTINGS, ...RULES, ...flags };

@@ -17,9 +17,11 @@ import { bar1, client, cluster, crowd, depot, expose, foo1, foo2, kiosk, shop, u
 
 const both = (range) => `${range}/tcp, ${range}/udp`;
 
+/** Without those that expire, which follow packets and time. */
 async function elementCount(node) {
   const listing = await node.nft('list table inet poolport');
-  return [...listing.matchAll(/elements = \{([^}]*)\}/g)].flatMap(([, elements]) => elements.split(',')).length;
+  const elements = [...listing.matchAll(/elements = \{([^}]*)\}/g)].flatMap(([, list]) => list.split(','));
+  return elements.filter((element) => !/ (expires|timeout) /.test(element)).length;
 }
 
 describe('port ranges', () => {
