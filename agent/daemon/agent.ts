@@ -69,6 +69,8 @@ export async function runAgent(settings: Settings, signal: AbortSignal): Promise
     saver.run(signal),
     writer?.run(signal),
   ]);
+  // A sync that was under way when the signal came has ended only now.
+  await saver.flush();
   dataplane.close();
   log.info('stopped; the table stays in force');
 }

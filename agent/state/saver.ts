@@ -75,6 +75,11 @@ export class Saver {
       else this.#schedule(backoff.next());
       await sleep(started + MIN_GAP_MS - performance.now(), signal);
     }
+    await this.flush();
+  }
+
+  /** Writes now what would have been written later. */
+  async flush(): Promise<void> {
     if (Number.isFinite(this.#due)) await this.#save();
   }
 

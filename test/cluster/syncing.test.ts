@@ -136,3 +136,18 @@ describe('faults', () => {
     expect(await agent.isHealthy()).toBe(true);
   });
 });
+
+test('a closing that is under way when the agent is stopped still holds at the next boot', async () => {
+  const writesBefore = nftWrites().length;
+  nft.behave('wait');
+  await cluster.apply(portService(30100, 'bar'));
+  await expect.poll(() => nftWrites().length).toBeGreaterThan(writesBefore);
+  const stopped = agent.stop();
+  await expect.poll(() => agent.isReady()).toBe(false);
+  nft.behave('work');
+  await stopped;
+
+  await node.nft('delete table inet poolport');
+  await node.run('nft', '-f', `${agent.stateDir}/boot.nft`);
+  expect(await Promise.all([30100, 30101].map((port) => client.ask(node.ip, port)))).toEqual(['refused', 'web']);
+});
