@@ -43,8 +43,8 @@ describe('a hostPort, without portmap', () => {
 
     expect(await answers(client, other, 8000)).toEqual(['refused']);
     expect(await answers(red, other, 8000)).toEqual(['refused']);
-    const listings = requestsOf(edge, 'pods').filter(({ verb }) => verb === 'list' || verb === 'watch');
-    expect(distinct(listings.map(({ query }) => query.fieldSelector))).toEqual([
+    const reads = requestsOf(edge, 'pods').filter(({ verb }) => verb !== 'patch');
+    expect(distinct(reads.map(({ query }) => query.fieldSelector))).toEqual([
       expect.stringContaining('spec.nodeName=edge'),
     ]);
   });
