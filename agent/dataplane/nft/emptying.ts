@@ -1,14 +1,17 @@
 // The first half of a full load's transaction.
+import { ADMISSIONS } from '../render/rules/admissions.ts';
 import type { Chain } from '../render/rules/phrases.ts';
 import { type NftSet, SETS, TABLE_NAME } from '../render/schema.ts';
 import type { Listing } from './listing.ts';
 
-/** Copying their elements would take seconds, so they stay as they are. */
-const FILLED_BY_PACKETS = new Set(SETS.filter(({ flags }) => flags?.includes('dynamic')).map(({ name }) => name));
+/** Packets fill them, and copying their elements would take seconds. */
+const LEFT_AS_THEY_ARE = new Set(
+  SETS.filter((set) => set.flags?.includes('dynamic') && !ADMISSIONS.includes(set)).map(({ name }) => name),
+);
 
 /** Commands that empty the sets and chains that are to be kept, and delete the others. */
 export function emptyingText(present: Listing, keptSets: readonly NftSet[], keptChains: readonly Chain[]): string {
-  const sets = [...present.elements.keys()].filter((name) => !FILLED_BY_PACKETS.has(name));
+  const sets = [...present.elements.keys()].filter((name) => !LEFT_AS_THEY_ARE.has(name));
   const hooks = new Map(keptChains.map(({ name, hook }) => [name, hook]));
   // Declaring a chain again cannot move it to another hook, or off one.
   const chains = [...present.chains].filter(([name, lines]) => !hooks.has(name) || hooks.get(name) !== hookIn(lines));

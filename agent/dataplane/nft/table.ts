@@ -3,6 +3,8 @@ import { createHash } from 'node:crypto';
 import type { Desired, Sync } from '../../model/enforced.ts';
 import { ToolError } from '../../util/exec.ts';
 import { program } from '../render/program.ts';
+import { ADMISSIONS, revokesAdmissions } from '../render/rules/admissions.ts';
+import { REPLY_CHAIN } from '../render/rules/cutting.ts';
 import type { Chain, ProgramSettings } from '../render/rules/phrases.ts';
 import { Ruleset } from '../render/ruleset.ts';
 import {
@@ -23,6 +25,7 @@ import {
   deltaCommands,
   elementText,
   extraChain,
+  flush,
   guardCommands,
   tableText,
 } from '../render/transaction.ts';
@@ -93,9 +96,17 @@ export class Table {
     const needsElements = delta.added.some(isInterval) || delta.deleted.some(isInterval);
     // Most closings only declare sets, for which nft reads nothing. Naming a chain would double their cost.
     const readsNothing = commands.every(({ add }) => add instanceof Object && 'set' in add);
+    const revokes = revokesAdmissions(delta, (set) => this.sizeOf(set));
+    if (revokes) commands.push(...ADMISSIONS.map(flush));
     await this.#nft.applyJson(commands, needsElements || readsNothing ? undefined : this.#smallChain);
+    if (revokes) await this.#revokeLateAdmissions();
     const count = (elements: readonly Element[]): number => elements.filter(({ set }) => set !== EXTRA_CHAINS).length;
     return { kind: 'incremental', added: count(delta.added), deleted: count(delta.deleted) };
+  }
+
+  /** A flush misses the clients that the old rules admit between it and the end of its transaction. */
+  #revokeLateAdmissions(): Promise<void> {
+    return this.#nft.applyJson(ADMISSIONS.map(flush));
   }
 
   /** False if there is no table to keep, or if it was changed in a way that only deleting it can undo. */
@@ -106,7 +117,10 @@ export class Table {
     // A packet that is inside the old rules at the commit needs their sets and chains, so these are refilled. They are
     // made anew only if the kernel refuses that.
     for (const emptying of [emptyingText(present, SETS, this.chains), emptyingText(present, [], [])]) {
-      if (await this.#nft.applyText(emptying + text).then(() => true, ifRefused(false))) return true;
+      if (!(await this.#nft.applyText(emptying + text).then(() => true, ifRefused(false)))) continue;
+      // Only a table with limits has that chain.
+      if (present.chains.has(REPLY_CHAIN.name)) await this.#revokeLateAdmissions();
+      return true;
     }
     return false;
   }

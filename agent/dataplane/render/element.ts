@@ -4,7 +4,7 @@ import { type AddressSpan, canonicalAddress, familyOf } from '../../model/addres
 import { formatSpan, type Span } from '../../model/ports.ts';
 
 export type FieldType =
-  'inet_proto' | 'inet_service' | 'ipv4_addr' | 'ipv6_addr' | 'ifname' | 'mark' | 'classid' | 'verdict';
+  'inet_proto' | 'inet_service' | 'ipv4_addr' | 'ipv6_addr' | 'ifname' | 'iface_index' | 'mark' | 'classid' | 'verdict';
 
 /** One of nft's sets, or one of its maps if it has a `value`. */
 export interface NftSet {

@@ -61,7 +61,7 @@ const GROUP = 'mark';
 /** The number of one backend of a group, which rules hold in `meta priority`. */
 const CHOICE = 'classid';
 const flags = ['interval'] as const;
-/** Packets fill such a set, and a full sync leaves it in place. */
+/** Packets fill such a set. */
 const dynamic = ['dynamic', 'timeout'] as const;
 
 function portTable(name: string, value?: readonly FieldType[]): PortTable {
@@ -162,6 +162,12 @@ const familySets = (family: Family) => {
     portGrants: grants('port', PORT),
     addressGrants: grants('address', [address, ...PORT]),
     passGrants: grants('pass', PORT),
+    /** The clients that have just passed `portGrants`, each with its port and link. See rules/admissions.ts. */
+    admissions: named('admissions', {
+      key: [address, ...PORT, 'iface_index'],
+      flags: dynamic,
+      options: ['size 4096', 'timeout 1s'],
+    }),
     recentClients: named('recent_clients', {
       key: [...PORT, address],
       flags: dynamic,

@@ -45,7 +45,7 @@ export function guardCommands(seconds: number): Command[] {
   ];
 }
 
-function flush({ name }: NftSet): Command {
+export function flush({ name }: NftSet): Command {
   return { flush: { set: { ...IN_TABLE, name } } };
 }
 

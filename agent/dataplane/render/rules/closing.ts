@@ -16,8 +16,9 @@ import {
   PORT_ATTEMPTS,
   WATCHED,
 } from '../schema.ts';
+import { acceptAdmitted, admissionChains } from './admissions.ts';
 import { Labels, TAGS } from './labels.ts';
-import { eachGrant, type GrantKind, limitChains, onGrantedRequest } from './limits.ts';
+import { limitChains, noteRoute, onGrantedRequest } from './limits.ts';
 import {
   type Chain,
   DIALLED_PORT,
@@ -77,12 +78,8 @@ export function close(
 
 export function closing(settings: ProgramSettings): Chain[] {
   const { observe, guardRange } = settings;
-  const labels = new Labels(settings);
   // Observing leaves no label on a flow.
-  const onGranted = (kind: GrantKind, verdict: string): string[] =>
-    observe
-      ? eachGrant(kind, (granted) => [granted(), granted('iifname')].map((match) => `${match} ${verdict}`))
-      : onGrantedRequest(kind, labels, verdict);
+  const byLink = observe ? 'return' : 'goto note_route';
   const enforcing = (...rules: string[]): string[] => (observe ? [] : rules);
   const observing = observe ? ['jump observe'] : [];
   const guard = (guardRange === 'off' ? [] : [guardRange]).flatMap((range) =>
@@ -108,8 +105,9 @@ export function closing(settings: ProgramSettings): Chain[] {
       name: 'others_port',
       rules: [
         `${PORT} != @${WATCHED.name} accept`,
+        ...enforcing(...acceptAdmitted('iif')),
         `${PORT} @${CONTESTED.name} return`,
-        ...onGranted('portGrants', 'accept'),
+        ...(observe ? onGrantedRequest('portGrants', 'accept', 'accept') : ['goto admit_granted']),
       ],
     },
     {
@@ -149,7 +147,7 @@ export function closing(settings: ProgramSettings): Chain[] {
     },
     ...limitChains(
       'new_limits',
-      (kind) => [...onGranted(kind, 'return'), 'goto closed_attempt'],
+      (kind) => [...onGrantedRequest(kind, 'return', byLink), 'goto closed_attempt'],
       'fib daddr type local',
     ),
     // With k3s the address is the node's own, where another owner may have the port.
@@ -191,13 +189,13 @@ function enforcingChains(settings: ProgramSettings): Chain[] {
     ...guardedPorts(settings).map(movedOutOf),
   ];
   return [
+    ...admissionChains(labels),
     { name: 'release', rules: release(settings) },
     // The node and its pods may use a closed external address, but not at the cost of sshd or kubelet.
     { name: 'release_if_protected', rules: onPorts(settings.protectedPorts, 'goto release') },
-    {
-      name: 'passed_port',
-      rules: ['jump pod_ports', ...onGrantedRequest('passGrants', labels, pass)],
-    },
+    { name: 'note_route', rules: [noteRoute(labels)] },
+    { name: 'passed_port', rules: ['jump pod_ports', ...onGrantedRequest('passGrants', pass, 'goto pass_by_link')] },
+    { name: 'pass_by_link', rules: [noteRoute(labels), pass] },
     // IPVS acts after our NAT rules, and may have sent a released connection to a hostNetwork pod's own port.
     {
       name: 'nat_input',

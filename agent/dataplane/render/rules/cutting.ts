@@ -1,5 +1,5 @@
 // Live flows ignore NAT rules, and deleting them takes a pass over conntrack. These rules stop them in the same
-// transaction that closes, withdraws, hands over or narrows their port. They remember no verdict.
+// transaction that closes, withdraws, hands over or narrows their port.
 
 import { formatSpan } from '../../../model/ports.ts';
 import { markText } from '../element.ts';
@@ -18,6 +18,7 @@ import {
   TAKEN,
   WATCHED,
 } from '../schema.ts';
+import { acceptAdmitted } from './admissions.ts';
 import { afterIpvs, onPorts } from './closing.ts';
 import { FLAGS, Labels, TAGS } from './labels.ts';
 import { type GrantKind, limitChains, onGrantedReply, onGrantedRequest } from './limits.ts';
@@ -132,6 +133,9 @@ function hookChains(hook: 'prerouting' | 'output', settings: ProgramSettings): C
         ...PASS_EMPTY_SEGMENTS,
         `ct mark ${markText(BLOCKED_MARK)} goto cut`,
         `${labels.isOurs} goto tagged_${hook}`,
+        PASS_FIRST_PACKET,
+        // A limit judges replies in forward, where their link is known.
+        ...outside(`ct direction reply meta l4proto tcp ${DIALLED_PORT} != @${CONTESTED.name} accept`),
         // The same as `watched`, which for TCP saves a look-up of the protocol.
         `meta l4proto tcp ${DIALLED_PORT} != @${WATCHED.name} accept`,
         `ct protocol tcp goto watched_${hook}`,
@@ -158,7 +162,7 @@ function hookChains(hook: 'prerouting' | 'output', settings: ProgramSettings): C
     {
       name: `watched_${hook}`,
       rules: [
-        ...outside(onFlow(`${DIALLED_PORT} != @${CONTESTED.name} goto limited_flow`)),
+        ...outside(...acceptAdmitted('iif'), onFlow(`${DIALLED_PORT} != @${CONTESTED.name} goto limited_flow`)),
         ...outside('ct direction original jump request_limits'),
         PASS_FIRST_PACKET,
         ...each((ip, sets) =>
@@ -177,7 +181,10 @@ function hookChains(hook: 'prerouting' | 'output', settings: ProgramSettings): C
 }
 
 function outsideChains(labels: Labels): Chain[] {
-  const request = (kind: GrantKind): string[] => [...onGrantedRequest(kind, labels, 'return'), 'goto excluded_request'];
+  const request = (kind: GrantKind): string[] => [
+    ...onGrantedRequest(kind, 'return', 'goto note_route'),
+    'goto excluded_request',
+  ];
   const reply = (kind: GrantKind): string[] => [
     ...onGrantedReply(kind, 'return'),
     `${labels.has(FLAGS.asymmetric)} return`,
@@ -198,16 +205,15 @@ function outsideChains(labels: Labels): Chain[] {
     { name: 'passed_reply', rules: [...stillUndecided, ...reply('passGrants')] },
     {
       name: 'limited_flow',
-      rules: [
-        'ct direction reply accept',
-        PASS_FIRST_PACKET,
-        ...onGrantedRequest('portGrants', labels, 'accept'),
-        'goto request_limits',
-      ],
+      rules: ['ct direction reply accept', PASS_FIRST_PACKET, 'jump admit_granted', 'goto request_limits'],
     },
     {
       name: 'forwarded_reply',
-      rules: [`${labels.isOurs} goto tagged_reply`, onFlow(`${DIALLED_PORT} @${WATCHED.name} goto watched_reply`)],
+      rules: [
+        `${labels.isOurs} goto tagged_reply`,
+        ...acceptAdmitted('oif'),
+        onFlow(`${DIALLED_PORT} @${WATCHED.name} goto watched_reply`),
+      ],
     },
     {
       name: 'tagged_reply',

@@ -9,10 +9,10 @@ export type GrantKind = {
 }[keyof FamilySets];
 
 /** A condition: the client may use the flow's target, from any link or, given one, from that link. */
-export type Granted = (link?: string) => string;
+type Granted = (link?: string) => string;
 
 /** For each family, the rules that `rules` makes of one kind of grant. */
-export function eachGrant(kind: GrantKind, rules: (granted: Granted) => readonly string[]): string[] {
+function eachGrant(kind: GrantKind, rules: (granted: Granted) => readonly string[]): string[] {
   return each((ip, sets) => {
     const target = kind === 'addressGrants' ? `${dialledAddress(ip)} . ${DIALLED_PORT}` : DIALLED_PORT;
     const { sources, links } = sets[kind];
@@ -24,13 +24,14 @@ export function eachGrant(kind: GrantKind, rules: (granted: Granted) => readonly
   });
 }
 
-/** Requests are judged by the link that they came by. If replies take another, that is noted for `onGrantedReply`. */
-export function onGrantedRequest(kind: GrantKind, labels: Labels, verdict: string): string[] {
-  return eachGrant(kind, (granted) => [
-    `${granted()} ${verdict}`,
-    `${granted('iifname')} fib saddr . iif oif exists ${verdict}`,
-    `${granted('iifname')} ${labels.set(FLAGS.asymmetric)} ${verdict}`,
-  ]);
+/** Requests are judged by the link that they came by. A grant for one link must lead to `noteRoute`, through `byLink`. */
+export function onGrantedRequest(kind: GrantKind, verdict: string, byLink: string): string[] {
+  return eachGrant(kind, (granted) => [`${granted()} ${verdict}`, `${granted('iifname')} ${byLink}`]);
+}
+
+/** Labels a flow whose replies take another link than its requests, since they could not pass `onGrantedReply`. */
+export function noteRoute(labels: Labels): string {
+  return `fib saddr . iif oif missing ${labels.set(FLAGS.asymmetric)}`;
 }
 
 /** Replies are judged by the link that they leave by. */
