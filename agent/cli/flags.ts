@@ -2,7 +2,7 @@
 
 import { InvalidArgumentError, Option } from 'commander';
 import { canonicalCidr } from '../model/addresses.ts';
-import { type Ports, PROTOCOLS, parseProtocol, parseSpan, type Span } from '../model/ports.ts';
+import { type Ports, parsePorts, parseSpan, type Span } from '../model/ports.ts';
 import type { HttpAddress, RuleSettings } from '../model/settings.ts';
 import { LABEL_BITS } from '../model/settings.ts';
 
@@ -134,10 +134,8 @@ function parseSpanOrOff(text: string): Span | 'off' {
 
 function parsePortList(text: string): Ports[] {
   return commaList(text).flatMap((entry) => {
-    const [numbers = '', name, ...rest] = entry.split('/');
-    const span = parseSpan(numbers);
-    const protocols = PROTOCOLS.filter((protocol) => name === undefined || parseProtocol(name) === protocol);
-    if (span && protocols.length > 0 && rest.length === 0) return protocols.map((protocol) => ({ protocol, ...span }));
+    const ports = parsePorts(entry);
+    if (ports) return ports;
     throw new InvalidArgumentError(`"${entry}" is no port. Write a list such as 22,2379-2380/tcp,8472/udp.`);
   });
 }

@@ -1,7 +1,7 @@
 // Which nodes a plan is made for.
 
 import { ANNOTATIONS, type Node, poolOf } from '../model/objects.ts';
-import type { Patterns } from '../model/patterns.ts';
+import { LABEL_NAME, type Patterns } from '../model/patterns.ts';
 import { parseListen } from '../policy/annotations/listen.ts';
 import { parsePools } from '../policy/annotations/pools.ts';
 import { parsePolicy } from '../policy/port-policy/parse.ts';
@@ -17,7 +17,6 @@ export interface Relabel {
 
 /** Stands for every pool that no rule names. No label can have this value. */
 export const OTHER_POOLS = '(other)';
-export const POOL_NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
 
 export function knownPools({ nodes, nodePools }: Inventory, poolLabel: string): Set<string> {
   return new Set([...nodePools.keys(), ...[...nodes.values()].flatMap((node) => poolOf(node, poolLabel) ?? [])]);
@@ -74,5 +73,5 @@ function namedPools({ services, gateways, policies }: Inventory): string[] {
     ...[...policies.values()].map((policy) => parsePolicy(policy).pools),
   ];
   const patterns = lists.flatMap((list) => (list && list !== 'malformed' ? patternsIn(list) : []));
-  return [...listened.filter((name) => POOL_NAME.test(name)), ...patterns.filter((pattern) => pattern !== '*')];
+  return [...listened.filter((name) => LABEL_NAME.test(name)), ...patterns.filter((pattern) => pattern !== '*')];
 }

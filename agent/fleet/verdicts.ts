@@ -1,6 +1,7 @@
 // What becomes of one claim on one node, and how two such results compare.
-import { type AddressSpan, spanOfNetwork } from '../model/addresses.ts';
+import { type AddressSpan, EVERY_ADDRESS, spanOfNetwork } from '../model/addresses.ts';
 import type { Grant } from '../model/decisions.ts';
+import { coversLink } from '../model/patterns.ts';
 import { contains, type Span } from '../model/ports.ts';
 
 export const STATES = ['open', 'forwarded', 'partial', 'refused', 'closed'] as const;
@@ -37,26 +38,22 @@ export function effectOf(before: Verdict | undefined, after: Verdict | undefined
   return closes ? 'closes' : undefined;
 }
 
-const ANYWHERE = ['0.0.0.0/0', '::/0'];
-
 /** Whether the allowances together admit all that `wanted` does. */
 function admits(allowances: readonly (Grant & Span)[], wanted: Grant & Span): boolean {
   // What is allowed can only shrink just past the end of an allowance.
   const ports = [wanted.first, ...allowances.map(({ last }) => last + 1).filter((port) => contains(wanted, port))];
   return [...new Set(ports)].every((port) =>
     (wanted.interfaces ?? ['*']).every((link) => {
-      const applying = allowances.filter((one) => contains(one, port) && coversLink(one, link));
+      const applying = allowances.filter(
+        (one) => contains(one, port) && (one.interfaces ?? ['*']).some((name) => coversLink(name, link)),
+      );
       if (applying.some(({ from }) => from === undefined)) return true;
       const sources = applying
         .flatMap(({ from = [] }) => from.map(spanOfNetwork))
         .sort((a, b) => Number(a.first - b.first));
-      return (wanted.from ?? ANYWHERE).every((network) => coversAddresses(sources, spanOfNetwork(network)));
+      return (wanted.from ?? EVERY_ADDRESS).every((network) => coversAddresses(sources, spanOfNetwork(network)));
     }),
   );
-}
-
-function coversLink({ interfaces = ['*'] }: Grant, link: string): boolean {
-  return interfaces.some((name) => (name.endsWith('*') ? link.startsWith(name.slice(0, -1)) : name === link));
 }
 
 function coversAddresses(sorted: readonly AddressSpan[], wanted: AddressSpan): boolean {

@@ -2,10 +2,12 @@
 
 import { isIP, SocketAddress } from 'node:net';
 import ipaddr from 'ipaddr.js';
-import { firstIndex } from '../util/collections.ts';
+import { firstIndex, groupBy } from '../util/collections.ts';
 
 export const FAMILIES = [4, 6] as const;
 export type Family = (typeof FAMILIES)[number];
+
+export const EVERY_ADDRESS: readonly string[] = ['0.0.0.0/0', '::/0'];
 
 export function familyOf(address: string): Family {
   return address.includes(':') ? 6 : 4;
@@ -47,10 +49,13 @@ export function canonicalCidr(text: string): string | undefined {
   return `${canonicalAddress(network.toString())}/${prefix}`;
 }
 
+export function canonicalNetwork(text: string): string | undefined {
+  return text.includes('/') ? canonicalCidr(text) : canonicalAddress(text);
+}
+
 /** An address or CIDR that a person wrote. Leading zeros are refused, since some programs read them as octal. */
 export function parseNetwork(text: string): string | undefined {
-  if (/(^|\.)0\d+(\.|\/|$)/.test(text)) return undefined;
-  return text.includes('/') ? canonicalCidr(text) : canonicalAddress(text);
+  return /(^|\.)0\d+(\.|\/|$)/.test(text) ? undefined : canonicalNetwork(text);
 }
 
 export interface AddressSpan {
@@ -68,20 +73,28 @@ export function spanOfNetwork(network: string): AddressSpan {
   return { family: familyOf(address), first, last: first + (1n << BigInt(widthOf(address) - Number(prefix))) - 1n };
 }
 
+/** Those CIDRs that lie inside no other, in rising order. Two CIDRs are either apart or one inside the other. */
+export function outermost<T extends AddressSpan>(cidrs: readonly T[]): T[] {
+  const reached = { 4: -1n, 6: -1n };
+  return cidrs
+    .toSorted((a, b) => Number(a.first - b.first) || Number(b.last - a.last))
+    .filter(({ family, first, last }) => {
+      if (first <= reached[family]) return false;
+      reached[family] = last;
+      return true;
+    });
+}
+
 /** Canonical CIDRs and addresses. */
 export class Networks {
   /** Widest first, and without those that lie inside another, since nft refuses overlapping intervals. */
   readonly disjoint: readonly string[];
   /** In rising order. */
-  readonly #spans: Readonly<Record<Family, AddressSpan[]>> = { 4: [], 6: [] };
+  readonly #spans: ReadonlyMap<Family, readonly AddressSpan[]>;
 
   constructor(networks: Iterable<string>) {
-    const all = Array.from(networks, (network) => ({ network, ...spanOfNetwork(network) }));
-    const kept = all
-      .sort((a, b) => Number(a.first - b.first) || Number(b.last - a.last))
-      .filter(
-        (span) => span.first > (this.#spans[span.family].at(-1)?.last ?? -1n) && this.#spans[span.family].push(span),
-      );
+    const kept = outermost(Array.from(networks, (network) => ({ network, ...spanOfNetwork(network) })));
+    this.#spans = groupBy(kept, ({ family }) => family);
     const prefixOf = (network: string): number => Number(network.split('/')[1] ?? widthOf(network));
     this.disjoint = kept.map(({ network }) => network).sort((a, b) => prefixOf(a) - prefixOf(b));
   }
@@ -89,12 +102,12 @@ export class Networks {
   /** Whether an address, or the whole of a CIDR, lies inside one of these. */
   has(network: string): boolean {
     const { family, first, last } = spanOfNetwork(network);
-    const spans = this.#spans[family];
+    const spans = this.#spans.get(family) ?? [];
     const around = spans[firstIndex(spans, (span) => span.last >= last)];
     return around !== undefined && around.first <= first;
   }
 
-  /** Two CIDRs are either apart or one inside the other, so what both have is the inner ones. */
+  /** Of two CIDRs that meet, that is the inner one. */
   intersect(other: Networks): readonly string[] {
     return [
       ...new Set([...this.disjoint.filter((one) => other.has(one)), ...other.disjoint.filter((one) => this.has(one))]),
@@ -102,6 +115,6 @@ export class Networks {
   }
 }
 
-function widthOf(address: string): number {
+export function widthOf(address: string): number {
   return familyOf(address) === 4 ? 32 : 128;
 }

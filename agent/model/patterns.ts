@@ -2,6 +2,9 @@
 
 export const PATTERN = /^-?[A-Za-z0-9*][\w*.-]{0,252}$/;
 
+/** A label's value when it is not empty, and so a pool's name. Also a label's key after its prefix. */
+export const LABEL_NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
+
 interface Side {
   readonly names: ReadonlySet<string>;
   /** Each pattern that has a "*", split there. */
@@ -27,6 +30,17 @@ export function parsePatterns(list: readonly string[]): Patterns {
 /** A missing name, such as the pool of a node in no pool, matches no list. */
 export function matchesPatterns({ included, excluded }: Patterns, name: string | undefined): boolean {
   return name !== undefined && matchesSide(included, name) && !matchesSide(excluded, name);
+}
+
+/** Those of `names` that one pattern matches. */
+export function namesMatching(pattern: string, names: Iterable<string>): string[] {
+  const patterns = parsePatterns([pattern]);
+  return [...names].filter((name) => matchesPatterns(patterns, name));
+}
+
+/** The pattern of a link can only end in "*". `link` may be such a pattern too. */
+export function coversLink(pattern: string, link: string): boolean {
+  return pattern.endsWith('*') ? link.startsWith(pattern.slice(0, -1)) : link === pattern;
 }
 
 function matchesSide({ names, wildcards }: Side, name: string): boolean {

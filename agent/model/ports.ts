@@ -1,3 +1,5 @@
+import { compareText } from '../util/text.ts';
+
 export const PROTOCOLS = ['tcp', 'udp', 'sctp'] as const;
 export type Protocol = (typeof PROTOCOLS)[number];
 
@@ -35,6 +37,10 @@ export function covers(list: readonly Ports[], protocol: Protocol, port: number)
   return list.some((ports) => ports.protocol === protocol && contains(ports, port));
 }
 
+export function byNumber(a: Ports, b: Ports): number {
+  return a.first - b.first || compareText(a.protocol, b.protocol);
+}
+
 export function formatSpan({ first, last }: Span): string {
   return first === last ? `${first}` : `${first}-${last}`;
 }
@@ -59,4 +65,13 @@ export function parseSpan(text: string): Span | undefined {
   const first = ends[0];
   const last = ends.at(-1);
   return ends.length <= 2 && first && last && first <= last ? { first, last } : undefined;
+}
+
+/** Reads `53/udp` or `100-200/tcp`. Without a protocol it means all three. */
+export function parsePorts(text: string): Ports[] | undefined {
+  const [numbers = '', name, ...rest] = text.split('/');
+  const span = parseSpan(numbers);
+  const protocols = PROTOCOLS.filter((protocol) => name === undefined || parseProtocol(name) === protocol);
+  if (span === undefined || protocols.length === 0 || rest.length > 0) return undefined;
+  return protocols.map((protocol) => ({ protocol, ...span }));
 }

@@ -1,13 +1,12 @@
 // What the agent tells `poolport status`, `explain` and `doctor`, as JSON on its socket.
 import { join } from 'node:path';
 import { cached } from '../util/collections.ts';
-import { compareText } from '../util/text.ts';
 import { type BackendsView, backendViews } from './backend-views.ts';
 import { type Claim, type Decision, type Grant, limitOf, type Pass, type Refusal } from './decisions.ts';
 import { identityOf, type ObjectDiagnostic } from './diagnostics.ts';
 import type { Desired } from './enforced.ts';
 import { ANNOTATIONS, describeOwner } from './objects.ts';
-import type { Ports, Protocol, Span } from './ports.ts';
+import { byNumber, type Ports, type Protocol, type Span } from './ports.ts';
 import { describeRefusal } from './refusals.ts';
 import type { Mode, Settings } from './settings.ts';
 
@@ -173,10 +172,6 @@ function problemsOf({ outcome, backends, diagnostics }: Desired): ObjectDiagnost
   const ofBackends = [...backends.values()].flatMap((service) => service.diagnostics);
   const limits = diagnostics.filter(({ code, subject }) => code === 'limit' && subject === ANNOTATIONS.healthCheck);
   return [...outcome.problems, ...new Map([...ofBackends, ...limits].map((one) => [identityOf(one), one])).values()];
-}
-
-function byNumber(a: Ports, b: Ports): number {
-  return a.first - b.first || compareText(a.protocol, b.protocol);
 }
 
 function viewClaim({ protocol, first, last, name, hostIP, kind, owner }: Claim): ClaimView {

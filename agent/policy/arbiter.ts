@@ -1,7 +1,7 @@
 import { familyOf, isWildcard } from '../model/addresses.ts';
 import type { Claim, Decision, Forwarded, Open, Refusal } from '../model/decisions.ts';
 import { gapsIn, PortMap } from '../model/port-map.ts';
-import { covers, MAX_PORT, overlaps, type Ports, type Protocol, portKey } from '../model/ports.ts';
+import { byNumber, covers, MAX_PORT, overlaps, type Ports, type Protocol, portKey } from '../model/ports.ts';
 import { cached } from '../util/collections.ts';
 
 type Obstacle = Omit<Refusal, 'claim'>;
@@ -77,12 +77,12 @@ export class Arbiter {
     const holders = [
       ...rivals,
       ...singles.filter(({ kind, owner }) => kind !== 'external' || owner !== range.owner),
-    ].sort(byFirst);
+    ].sort(byNumber);
     const reserved = this.#protectedPorts.filter(
       (ports) => ports.protocol === range.protocol && overlaps(ports, range),
     );
     const listeners = this.#listeners.overlapping(range);
-    const pieces = gapsIn(range, [...holders, ...reserved, ...listeners].sort(byFirst));
+    const pieces = gapsIn(range, [...holders, ...reserved, ...listeners].sort(byNumber));
     for (const span of pieces) {
       const piece = { ...range, ...span };
       this.granted.push(piece);
@@ -96,10 +96,6 @@ export class Arbiter {
     if (!wantsTheRest && reserved.length > 0) this.refusals.push({ claim: range, cause: 'protected' });
     if (!wantsTheRest && listeners.length > 0) this.refusals.push({ claim: range, cause: 'listener' });
   }
-}
-
-function byFirst(a: Ports, b: Ports): number {
-  return a.first - b.first;
 }
 
 function shareAnAddress(a: string | undefined, b: string | undefined): boolean {

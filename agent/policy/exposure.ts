@@ -2,25 +2,24 @@
 import { type Grant, limitOf, type Outcome } from '../model/decisions.ts';
 import { describeOwner, type Owner, type Records } from '../model/objects.ts';
 import type { Exposed } from '../model/port-report.ts';
-import { onePort } from '../model/ports.ts';
+import { byNumber, onePort } from '../model/ports.ts';
 import { cached, groupBy } from '../util/collections.ts';
-import { compareText } from '../util/text.ts';
 
 type Limit = Pick<Exposed, 'from' | 'interfaces'>;
 
 /** On a node that enforces this outcome. */
 export function exposedBy({ decisions, external }: Outcome): Exposed[] {
   const limits = new Map<readonly Grant[], Limit[]>();
-  return sorted(
-    [...decisions, ...external].flatMap((decision): Exposed[] => {
+  return [...decisions, ...external]
+    .flatMap((decision): Exposed[] => {
       if (decision.state === 'closed') return [];
       const { protocol, first, last, kind, owner, hostIP: address } = decision;
       const ports = { protocol, first, last, kind, owner: describeOwner(owner), address };
       const grants = limitOf(decision);
       if (grants === undefined) return [ports];
       return cached(limits, grants, limitsOf).map((limit) => ({ ...ports, ...limit }));
-    }),
-  );
+    })
+    .sort(byNumber);
 }
 
 /** Grants for the same interfaces become one. */
@@ -48,9 +47,5 @@ export function exposedWithoutRules({ services, pods }: Records): Exposed[] {
   }
   for (const pod of pods.filter(({ hostNetwork }) => !hostNetwork))
     for (const { protocol, hostPort, hostIP } of pod.ports) add(pod, 'hostPort', protocol, hostPort, hostIP);
-  return sorted(exposed);
-}
-
-function sorted(exposed: Exposed[]): Exposed[] {
-  return exposed.sort((a, b) => a.first - b.first || compareText(a.protocol, b.protocol));
+  return exposed.sort(byNumber);
 }

@@ -1,5 +1,5 @@
 // Records and host facts become a `Desired`: decide every port, then resolve backends. No I/O and no clock.
-import { Networks } from '../model/addresses.ts';
+import { EVERY_ADDRESS, Networks } from '../model/addresses.ts';
 import type { Leases, Outcome } from '../model/decisions.ts';
 import type { Desired, NodeAddresses, Origin } from '../model/enforced.ts';
 import type { HostFacts } from '../model/host.ts';
@@ -16,7 +16,6 @@ import { type ResolveInput, Resolver } from './resolver.ts';
 import { Topology } from './topology.ts';
 
 const ALL_READ: ReadonlySet<string> = new Set();
-const EVERY_ADDRESS = ['0.0.0.0/0', '::/0'];
 
 export interface PlanInput extends ResolveInput {
   readonly mode: Mode;

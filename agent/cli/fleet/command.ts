@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { type Ports, PROTOCOLS, parseProtocol, parseSpan } from '../../model/ports.ts';
+import { type Ports, parsePorts } from '../../model/ports.ts';
 import { apiFlags, flag, policyFlags } from '../flags.ts';
 import { defineCommand, outputFlag, poolFlag } from '../options.ts';
 import type { FleetOptions } from './action.ts';
@@ -9,7 +9,9 @@ export function fleetCommand(): Command {
     description: 'show what every node enforces and exposes, from its report; exits 1 if one is not current',
     options: [
       poolFlag(),
-      flag('--port <port>', 'only this port or range, such as 1883, 1883/tcp or 10000-20000/udp').argParser(parsePorts),
+      flag('--port <port>', 'only this port or range, such as 1883, 1883/tcp or 10000-20000/udp').argParser(
+        parsePortFlag,
+      ),
       outputFlag('table', 'wide', 'json', 'csv'),
       ...policyFlags().filter((option) => option.name() === 'pool-label'),
       ...apiFlags(),
@@ -22,10 +24,8 @@ export function fleetCommand(): Command {
   }).action(async (options: FleetOptions) => (await import('./action.ts')).fleet(options));
 }
 
-function parsePorts(text: string): Ports[] {
-  const [numbers = '', name, ...rest] = text.split('/');
-  const span = parseSpan(numbers);
-  const protocols = PROTOCOLS.filter((protocol) => name === undefined || parseProtocol(name) === protocol);
-  if (span && protocols.length > 0 && rest.length === 0) return protocols.map((protocol) => ({ protocol, ...span }));
+function parsePortFlag(text: string): Ports[] {
+  const ports = parsePorts(text);
+  if (ports) return ports;
   throw new InvalidArgumentError('Write a port such as 1883, 1883/tcp or 10000-20000/udp.');
 }

@@ -1,6 +1,6 @@
 import type { NodeState } from '../../fleet/reports/states.ts';
 import type { Exposed } from '../../model/port-report.ts';
-import { formatPorts } from '../../model/ports.ts';
+import { byNumber, formatPorts } from '../../model/ports.ts';
 import { cached, groupBy } from '../../util/collections.ts';
 import { count, some } from '../../util/text.ts';
 import { line, type Piece, paragraphs, styled, table } from '../terminal.ts';
@@ -100,8 +100,4 @@ function portRows(pool: string, members: readonly NodeState[], { matches }: Layo
 /** A report that is too long leaves out the limits together with the kind. */
 function describeLimit({ kind }: Exposed, limit: readonly string[] | undefined): string {
   return limit ? some(limit, MAX_LISTED_LIMITS) : kind ? 'any' : '?';
-}
-
-function byNumber(a: Exposed, b: Exposed): number {
-  return a.first - b.first;
 }

@@ -1,4 +1,4 @@
-import { familyOf } from '../../model/addresses.ts';
+import { formatBackend } from '../../model/enforced.ts';
 import { groupBy } from '../../util/collections.ts';
 import { compareText } from '../../util/text.ts';
 import { columns, json, paragraphs } from '../terminal.ts';
@@ -31,16 +31,13 @@ function serverLines(endpoints: readonly PublishedEndpoint[]): string[] {
   const byPod = groupBy(endpoints, ({ namespace, pod }) => `${namespace}_${pod}`.replace(/[^\w.-]/g, '_'));
   return [...byPod].flatMap(([pod, ports]) =>
     ports.map(
-      (port) => `    server ${ports.length > 1 ? `${pod}_${port.containerPort}` : pod} ${addressOf(port)} check`,
+      ({ containerPort, hostIP: address, hostPort: port }) =>
+        `    server ${ports.length > 1 ? `${pod}_${containerPort}` : pod} ${formatBackend({ address, port })} check`,
     ),
   );
 }
 
-function row(endpoint: PublishedEndpoint): string[] {
-  const { namespace, pod, name, containerPort, protocol, node } = endpoint;
-  return [addressOf(endpoint), `${namespace}/${pod}`, `${containerPort}/${protocol} ${name}`.trim(), node];
-}
-
-function addressOf({ hostIP, hostPort }: PublishedEndpoint): string {
-  return familyOf(hostIP) === 6 ? `[${hostIP}]:${hostPort}` : `${hostIP}:${hostPort}`;
+function row({ namespace, pod, name, containerPort, protocol, node, hostIP, hostPort }: PublishedEndpoint): string[] {
+  const address = formatBackend({ address: hostIP, port: hostPort });
+  return [address, `${namespace}/${pod}`, `${containerPort}/${protocol} ${name}`.trim(), node];
 }

@@ -1,7 +1,7 @@
 // The names of the Nodes in some pools, from their metadata alone.
 import type { V1Node } from '@kubernetes/client-node';
 import type { PoolNodes } from '../../model/objects.ts';
-import { matchesPatterns, parsePatterns } from '../../model/patterns.ts';
+import { LABEL_NAME, matchesPatterns, parsePatterns } from '../../model/patterns.ts';
 import type { Resource } from '../../model/resources.ts';
 import { groupBy } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
@@ -9,8 +9,6 @@ import { compareText } from '../../util/text.ts';
 import { KINDS } from '../kinds.ts';
 import type { Watch, Watches } from './watches.ts';
 
-/** The API server would refuse the whole selector for one name that no label can have. */
-const LABEL_VALUE = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
 /** Keeps a URL within what proxies accept. */
 const MAX_NAMES_LENGTH = 6000;
 
@@ -90,7 +88,8 @@ export class PoolWatch {
 
 /** A selector has no wildcards. With one, the first list takes every pool, and later requests leave out `others`. */
 export function selectorFor(label: string, patterns: readonly string[], others: Iterable<string>): string {
-  const named = patterns.filter((pattern) => LABEL_VALUE.test(pattern)).join();
+  // The API server would refuse the whole selector for one name that no label can have.
+  const named = patterns.filter((pattern) => LABEL_NAME.test(pattern)).join();
   if (!patterns.some((pattern) => pattern.includes('*')) && named.length <= MAX_NAMES_LENGTH) {
     return `${label} in (${named})`;
   }

@@ -2,7 +2,7 @@
 import { once } from 'node:events';
 import net from 'node:net';
 import type { Duplex } from 'node:stream';
-import { canonicalAddress, canonicalCidr, isLoopback, Networks } from '../../model/addresses.ts';
+import { canonicalAddress, canonicalNetwork, isLoopback, Networks } from '../../model/addresses.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
 
 const DEFAULT_PORTS = new Map([
@@ -42,7 +42,7 @@ function isExempt(server: URL, noProxy: string): boolean {
     const [, name = text, onlyPort = port] = /^\[(.*)\]:(\d+)$/.exec(text) ?? /^([^:]*):(\d+)$/.exec(text) ?? [];
     if (Number(onlyPort) !== port) return false;
     if (address !== undefined) {
-      const network = canonicalCidr(name) ?? canonicalAddress(name);
+      const network = canonicalNetwork(name);
       return network !== undefined && new Networks([network]).has(address);
     }
     // "example.com" is that host and those below it. ".example.com" and "*.example.com" are only those below.

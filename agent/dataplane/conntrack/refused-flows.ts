@@ -1,6 +1,6 @@
 // Filters for UDP flows that were refused on ports that now answer. conntrack cannot delete by a range of ports,
 // nor by "unanswered": it ignores `--status` when it deletes. So many ports are taken by who sends to them.
-import { canonicalCidr, familyOf, spanOfNetwork } from '../../model/addresses.ts';
+import { canonicalCidr, spanOfNetwork, widthOf } from '../../model/addresses.ts';
 import { cached, firstIndex } from '../../util/collections.ts';
 import type { Flow, FlowFilter } from './conntrack.ts';
 
@@ -41,6 +41,6 @@ export class Bystanders {
     const next = firstIndex(this.#clients, (other) => other > own);
     const nearest = this.#clients.slice(Math.max(0, next - 1), next + 1);
     const differingBits = Math.min(...nearest.map((other) => (other ^ own).toString(2).length));
-    return canonicalCidr(`${client}/${(familyOf(client) === 4 ? 32 : 128) - differingBits + 1}`);
+    return canonicalCidr(`${client}/${widthOf(client) - differingBits + 1}`);
   }
 }

@@ -1,8 +1,8 @@
-import { Networks } from '../../model/addresses.ts';
+import { EVERY_ADDRESS, Networks } from '../../model/addresses.ts';
 import type { Grant } from '../../model/decisions.ts';
+import { coversLink } from '../../model/patterns.ts';
 import { cached } from '../../util/collections.ts';
 
-export const EVERY_SOURCE = ['0.0.0.0/0', '::/0'];
 const ANY_LINK = '*';
 
 /** Grants for the clients that have one in both lists. */
@@ -10,8 +10,8 @@ export function commonGrants(ours: readonly Grant[], theirs: readonly Grant[]): 
   const others = sourcesByLink(theirs);
   return sourcesByLink(ours).flatMap(([link, sources]) =>
     others.flatMap(([otherLink, otherSources]) => {
-      const narrower = covers(link, otherLink) ? otherLink : link;
-      if (!covers(otherLink, narrower)) return [];
+      const narrower = coversLink(link, otherLink) ? otherLink : link;
+      if (!coversLink(otherLink, narrower)) return [];
       return { from: sources.intersect(otherSources), interfaces: narrower === ANY_LINK ? undefined : [narrower] };
     }),
   );
@@ -19,11 +19,7 @@ export function commonGrants(ours: readonly Grant[], theirs: readonly Grant[]): 
 
 function sourcesByLink(grants: readonly Grant[]): [string, Networks][] {
   const byLink = new Map<string, string[]>();
-  for (const { from = EVERY_SOURCE, interfaces = [ANY_LINK] } of grants)
+  for (const { from = EVERY_ADDRESS, interfaces = [ANY_LINK] } of grants)
     for (const link of interfaces) cached(byLink, link, () => []).push(...from);
   return [...byLink].map(([link, from]) => [link, new Networks(from)]);
-}
-
-function covers(pattern: string, link: string): boolean {
-  return pattern.endsWith('*') ? link.startsWith(pattern.slice(0, -1)) : link === pattern;
 }

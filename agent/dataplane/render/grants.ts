@@ -4,10 +4,19 @@
 // target that is limited, so a run may span the ports or addresses in between. An entry that applies to every port
 // thus costs one element per protocol, however many ports there are.
 
-import { type AddressSpan, FAMILIES, type Family, familyOf, isWildcard, spanOfNetwork } from '../../model/addresses.ts';
+import {
+  type AddressSpan,
+  EVERY_ADDRESS,
+  FAMILIES,
+  type Family,
+  familyOf,
+  isWildcard,
+  outermost,
+  spanOfNetwork,
+} from '../../model/addresses.ts';
 import { type Decision, type Grant, limitOf, type Pass } from '../../model/decisions.ts';
 import { cached, groupBy } from '../../util/collections.ts';
-import { commonGrants, EVERY_SOURCE } from './common-grants.ts';
+import { commonGrants } from './common-grants.ts';
 import { addressesField, type Element, element, type Field } from './element.ts';
 import { BY_FAMILY, type GrantSets, portFields } from './schema.ts';
 
@@ -140,7 +149,7 @@ const sourceSpans = new WeakMap<readonly string[], readonly AddressSpan[]>();
 export function clientsOf(grants: readonly Grant[]): Readonly<Record<Family, ClientList>> {
   return cached(clientLists, grants, () => {
     const byLink = new Map<string | undefined, AddressSpan[]>();
-    for (const { from = EVERY_SOURCE, interfaces = [undefined] } of grants) {
+    for (const { from = EVERY_ADDRESS, interfaces = [undefined] } of grants) {
       const spans = cached(sourceSpans, from, () => from.map(spanOfNetwork));
       for (const link of interfaces) cached(byLink, link, () => []).push(...spans);
     }
@@ -162,14 +171,6 @@ export function clientsOf(grants: readonly Grant[]): Readonly<Record<Family, Cli
 function widerPatterns(link = ''): string[] {
   const stem = link.replace('*', '');
   return Array.from(stem, (_, index) => `${stem.slice(0, index + 1)}*`).filter((pattern) => pattern !== link);
-}
-
-/** In rising order. Two CIDRs are either apart or one inside the other. */
-function outermost(cidrs: AddressSpan[]): AddressSpan[] {
-  const kept: AddressSpan[] = [];
-  for (const span of cidrs.sort((a, b) => Number(a.first - b.first) || Number(b.last - a.last)))
-    if (span.first > (kept.at(-1)?.last ?? -1n)) kept.push(span);
-  return kept;
 }
 
 /** Both lists are disjoint and in rising order. */

@@ -1,7 +1,7 @@
 // Names of pools and labels that nothing in the cluster has. A typo there can open a port, and no agent can see it.
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import { ANNOTATIONS, type ObjectRef } from '../../model/objects.ts';
-import { matchesPatterns, type Patterns, parsePatterns } from '../../model/patterns.ts';
+import { LABEL_NAME, namesMatching, type Patterns, parsePatterns } from '../../model/patterns.ts';
 import type { Selector } from '../../policy/annotations/selector.ts';
 import { claimsOfService } from '../../policy/claims.ts';
 import { parsePolicy } from '../../policy/port-policy/parse.ts';
@@ -9,7 +9,7 @@ import { cached } from '../../util/collections.ts';
 import { closest, didYouMean } from '../../util/spelling.ts';
 import { quote, some } from '../../util/text.ts';
 import { note, warning } from '../diagnostics.ts';
-import { knownPools, POOL_NAME, patternsIn } from '../nodes.ts';
+import { knownPools, patternsIn } from '../nodes.ts';
 import type { Scenario } from '../scenario.ts';
 
 const MAX_PER_LIST = 10;
@@ -61,16 +61,14 @@ class KnownNames {
 
   checkListen(object: ObjectRef, names: readonly string[]): Diagnostic[] {
     // The agent itself points out a name that is malformed, or differs only by case.
-    const unknown = names.filter((name) => POOL_NAME.test(name) && !this.#lowerCasePools.has(name.toLowerCase()));
+    const unknown = names.filter((name) => LABEL_NAME.test(name) && !this.#lowerCasePools.has(name.toLowerCase()));
     return this.#unknownPools(object, ANNOTATIONS.listen, unknown);
   }
 
   checkPatterns(object: ObjectRef, subject: string, patterns: Patterns): Diagnostic[] {
-    const unknown = patternsIn(patterns).filter((pattern) => {
-      if (!pattern.includes('*')) return !this.#pools.has(pattern);
-      const one = parsePatterns([pattern]);
-      return ![...this.#pools].some((pool) => matchesPatterns(one, pool));
-    });
+    const unknown = patternsIn(patterns).filter((pattern) =>
+      pattern.includes('*') ? namesMatching(pattern, this.#pools).length === 0 : !this.#pools.has(pattern),
+    );
     return this.#unknownPools(object, subject, unknown);
   }
 

@@ -1,5 +1,5 @@
 import { poolOf } from '../../model/objects.ts';
-import { matchesPatterns, parsePatterns } from '../../model/patterns.ts';
+import { namesMatching } from '../../model/patterns.ts';
 import { Fatal } from '../../util/errors.ts';
 import { didYouMean } from '../../util/spelling.ts';
 import { printable, quote } from '../../util/text.ts';
@@ -18,15 +18,11 @@ export function checkSelection(selected: readonly NodeState[], view: FleetView, 
   const included = pool.filter((entry) => !entry.startsWith('-'));
   if (included.length === 0)
     throw new Fatal(`--pool only excludes, so it selects no node; write ${quote(['*', ...pool].join(','))}`, 2);
-  const found = [...new Set(selected.flatMap((node) => [node.pool, node.report?.pool || undefined]))];
-  const unmatched = included.find((entry) => {
-    const patterns = parsePatterns([entry]);
-    return !found.some((name) => matchesPatterns(patterns, name));
-  });
+  const found = new Set(selected.flatMap(({ pool, report }) => [pool ?? [], report?.pool || []].flat()));
+  const unmatched = included.find((entry) => namesMatching(entry, found).length === 0);
   if (unmatched === undefined) return;
   const pools = new Set([...view.nodes.values()].flatMap((node) => poolOf(node, poolLabel) ?? []));
-  const patterns = parsePatterns([unmatched]);
-  if ([...pools].some((name) => matchesPatterns(patterns, name))) {
+  if (namesMatching(unmatched, pools).length > 0) {
     // Its pools exist, and other entries exclude them.
     if (selected.length > 0) return;
     throw new Fatal(`no node is in a pool that matches ${quote(pool.join(','))}; exclude fewer pools`, 2);

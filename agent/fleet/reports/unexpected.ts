@@ -1,4 +1,5 @@
-import { canonicalAddress, canonicalCidr, spanOfNetwork } from '../../model/addresses.ts';
+import { canonicalNetwork, spanOfNetwork } from '../../model/addresses.ts';
+import { coversLink } from '../../model/patterns.ts';
 import type { Exposed } from '../../model/port-report.ts';
 import { cached, groupBy } from '../../util/collections.ts';
 
@@ -28,7 +29,7 @@ function covers(allowed: Exposed, item: Exposed): boolean {
     (item.kind === 'external') === (allowed.kind === 'external') &&
     (item.address === undefined || allowed.address === undefined || item.address === allowed.address) &&
     within(allowed.from, item.from, holdsNetwork) &&
-    within(allowed.interfaces, item.interfaces, holdsInterface)
+    within(allowed.interfaces, item.interfaces, coversLink)
   );
 }
 
@@ -42,12 +43,8 @@ function within(allowed: List, items: List, holds: (outer: string, inner: string
 }
 
 function holdsNetwork(outer: string, inner: string): boolean {
-  const network = canonicalCidr(inner) ?? canonicalAddress(inner);
+  const network = canonicalNetwork(inner);
   if (network === undefined) return false;
   const [a, b] = [spanOfNetwork(outer), spanOfNetwork(network)];
   return a.family === b.family && a.first <= b.first && b.last <= a.last;
-}
-
-function holdsInterface(outer: string, inner: string): boolean {
-  return outer.endsWith('*') && inner.startsWith(outer.slice(0, -1));
 }

@@ -1,3 +1,4 @@
+import { LABEL_NAME } from '../../model/patterns.ts';
 import { quote, trimWhere } from '../../util/text.ts';
 import { type Flaw, Flaws, type Parsed } from './flaws.ts';
 
@@ -10,8 +11,6 @@ export interface ListenMatch {
   readonly token?: string;
 }
 
-const POOL_NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
-
 /** Evaluates exactly as OpenYurt does. A mistake is pointed out, never repaired: a guess could open a port. */
 export function parseListen(text: string): Parsed<ListenRule> {
   const rule = new Map<string, boolean>();
@@ -23,7 +22,7 @@ export function parseListen(text: string): Parsed<ListenRule> {
     const name = open ? token : token.slice(1);
     if (!rule.has(name)) rule.set(name, open);
     else if (name !== '*') flaws.warning(`${quote(name)} is named twice, and the first mention wins`, 'remove one');
-    if (name !== '*' && !POOL_NAME.test(name)) flaws.warning(...explainBadName(token, text));
+    if (name !== '*' && !LABEL_NAME.test(name)) flaws.warning(...explainBadName(token, text));
   }
   if (![...rule.values()].includes(true)) flaws.warning('the Service is closed in every pool', suggestOpening(rule));
   return { value: rule, flaws: flaws.list };

@@ -1,5 +1,6 @@
 // Kubernetes label selectors: https://kubernetes.io/docs/concepts/overview/working-with-objects/labels/
 
+import { LABEL_NAME } from '../../model/patterns.ts';
 import { quote } from '../../util/text.ts';
 import type { Parsed } from './flaws.ts';
 
@@ -12,7 +13,6 @@ export type Requirement = { readonly key: string } & (
 export type Selector = readonly Requirement[];
 
 const TOKEN = /==|!=|[=!<>(),]|[^\s=!<>(),]+/g;
-const NAME = /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/;
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/;
 const INTEGER = /^[+-]?\d{1,19}$/;
 
@@ -109,7 +109,7 @@ function parseRequirement(tokens: readonly string[]): Requirement | string {
 
 export function isLabelKey(key: string): boolean {
   const slash = key.indexOf('/');
-  if (!NAME.test(key.slice(slash + 1))) return false;
+  if (!LABEL_NAME.test(key.slice(slash + 1))) return false;
   if (slash < 0) return true;
   return (
     slash <= 253 &&
@@ -121,5 +121,5 @@ export function isLabelKey(key: string): boolean {
 }
 
 export function isLabelValue(value: string): boolean {
-  return value === '' || NAME.test(value);
+  return value === '' || LABEL_NAME.test(value);
 }

@@ -4,7 +4,7 @@ import * as v from 'valibot';
 import { parseNetwork } from '../../model/addresses.ts';
 import { MAX_ITEMS } from '../../model/limits.ts';
 import { PATTERN, parsePatterns } from '../../model/patterns.ts';
-import { type Ports, PROTOCOLS, parseProtocol, parseSpan } from '../../model/ports.ts';
+import { type Ports, parsePorts } from '../../model/ports.ts';
 import { isLabelKey, isLabelValue, type Requirement } from '../annotations/selector.ts';
 
 const INTERFACE = /^([\w.@+-]{1,15}|[\w.@+-]{0,14}\*)$/;
@@ -50,11 +50,8 @@ function textThat(holds: (text: string) => boolean, fix: string): v.GenericSchem
 
 /** A name, or the ports that a number stands for. */
 function parsePortItem(text: string): string | Ports[] | undefined {
-  const [, numbers, suffix] = /^(\d+(?:-\d+)?)(?:\/(.*))?$/.exec(text) ?? [];
-  if (numbers === undefined) return PORT_NAME.test(text) ? text : undefined;
-  const span = parseSpan(numbers);
-  const protocols = PROTOCOLS.filter((protocol) => suffix === undefined || parseProtocol(suffix) === protocol);
-  return span && protocols.length > 0 ? protocols.map((protocol) => ({ protocol, ...span })) : undefined;
+  if (/^\d+(-\d+)?(\/.*)?$/.test(text)) return parsePorts(text);
+  return PORT_NAME.test(text) ? text : undefined;
 }
 
 const PatternList = v.pipe(
