@@ -1,17 +1,17 @@
 // The kinds that decisions depend on. Watches, manifests, the store, `plan` and `doctor` all work from this table.
 // Their schemas are in manifests/schemas.ts, so that an agent that reads the API server never loads them.
-import type { V1EndpointSlice, V1Node, V1ObjectMeta, V1Pod, V1Service } from '@kubernetes/client-node';
+import type { V1EndpointSlice, V1Node, V1Pod, V1Service } from '@kubernetes/client-node';
 import type { EndpointSlice, Node, Pod, PortPolicy, Service } from '../model/objects.ts';
 import type { Resource } from '../model/resources.ts';
-import type { PolicySettings } from '../model/settings.ts';
-import { slimNode, slimPod, slimPolicy, slimService, slimSlice } from './slim.ts';
+import { type PolicySettings, watchesPods } from '../model/settings.ts';
+import { type PolicyObject, slimNode, slimPod, slimPolicy, slimService, slimSlice } from './slim.ts';
 
 interface Shapes {
   nodes: [V1Node, Node];
   services: [V1Service, Service];
   pods: [V1Pod, Pod];
   slices: [V1EndpointSlice, EndpointSlice];
-  policies: [{ readonly metadata?: V1ObjectMeta; readonly spec?: unknown }, PortPolicy];
+  policies: [PolicyObject, PortPolicy];
 }
 
 export type KindName = keyof Shapes;
@@ -76,8 +76,8 @@ export type StoredKind = Exclude<KindName, 'nodes'>;
 export const STORED_KINDS: readonly StoredKind[] = KIND_NAMES.filter((name) => name !== 'nodes');
 
 /** The kinds that an agent with these flags lists and watches. */
-export function kindsReadWith({ hostPorts, publishRange }: Pick<PolicySettings, 'hostPorts' | 'publishRange'>): Kind[] {
-  return Object.values(KINDS).filter(({ name }) => name !== 'pods' || hostPorts === 'on' || publishRange !== 'off');
+export function kindsReadWith(settings: Pick<PolicySettings, 'hostPorts' | 'publishRange'>): Kind[] {
+  return Object.values(KINDS).filter(({ name }) => name !== 'pods' || watchesPods(settings));
 }
 
 export function pathOf({ group, version, plural }: ApiResource, namespace?: string): string {

@@ -106,13 +106,12 @@ export function slimNode({ metadata, spec, status }: V1Node): Node {
   };
 }
 
-export function slimPolicy({
-  metadata,
-  spec,
-}: {
+export interface PolicyObject {
   readonly metadata?: V1ObjectMeta;
   readonly spec?: unknown;
-}): PortPolicy {
+}
+
+export function slimPolicy({ metadata, spec }: PolicyObject): PortPolicy {
   return { kind: 'PortPolicy', namespace: '', name: metadata?.name ?? '', uid: metadata?.uid ?? '', spec: spec ?? {} };
 }
 

@@ -6,7 +6,7 @@ import type { ClusterStore } from '../cluster/store.ts';
 import { type Dataplane, SyncError } from '../dataplane/dataplane.ts';
 import type { HostWatcher } from '../host/watcher.ts';
 import type { Desired, Enforced, Origin, Sync } from '../model/enforced.ts';
-import type { Records } from '../model/objects.ts';
+import { bareNode, type Records } from '../model/objects.ts';
 import type { Mode, RuleSettings, Settings } from '../model/settings.ts';
 import { demandsOf } from '../policy/demands.ts';
 import { Planner } from '../policy/planner.ts';
@@ -129,12 +129,8 @@ export class Reconciler {
     if (action !== 'sync') return dataplane.holdInheritedGuard(!source.refused);
     const { phase } = this.#startup;
     const view = phase === 'live' ? phase : phase === 'loading' ? 'partial' : 'snapshot';
-    await this.#sync(records ?? unknownNode(settings.nodeName), mode, {
-      view,
-      podsConfirmed,
-      slicesConfirmed,
-      progress,
-    });
+    const origin = { view, podsConfirmed, slicesConfirmed, progress } as const;
+    await this.#sync(records ?? { node: bareNode(settings.nodeName), services: [], pods: [] }, mode, origin);
   }
 
   async #sync(records: Records, mode: Mode, origin: Origin): Promise<void> {
@@ -192,11 +188,11 @@ export class Reconciler {
   }
 
   #rules(): RuleSettings {
-    const { closed, guardRange, nodeportAddresses, protectedPorts, markBit, labelBit } = this.#parts.settings;
+    const { closed, guardRange, nodeportAddresses, protectedPorts, labelBit } = this.#parts.settings;
     // IPVS acts after our hooks, so it would serve a released port.
     const unsafe = closed === 'release' && this.#parts.host.facts.ipvsAddresses !== undefined;
     this.#ipvsWarning.set(unsafe ? IPVS_WARNING : undefined);
-    return { closed: unsafe ? 'reject' : closed, guardRange, nodeportAddresses, protectedPorts, markBit, labelBit };
+    return { closed: unsafe ? 'reject' : closed, guardRange, nodeportAddresses, protectedPorts, labelBit };
   }
 
   #advance(event: StartupEvent): StartupAction {
@@ -210,8 +206,4 @@ export class Reconciler {
     const untilPatienceEnds = this.#startup.phase === 'waiting' ? this.#startup.until - clock.now() : 0;
     return Math.ceil(Math.min(...[untilPatienceEnds, dataplane.guard.msUntilRenewal].filter((ms) => ms > 0)));
   }
-}
-
-function unknownNode(name: string): Records {
-  return { node: { name, uid: '', labels: {}, addresses: [], podCidrs: [] }, services: [], pods: [] };
 }

@@ -79,7 +79,7 @@ export class Forecast {
     const poolNodes = this.#pools.find(({ pool }) => pool === this.poolOf(node));
     return new Planner(this.settings).plan({
       mode: 'enforce',
-      rules: { closed: 'release', guardRange, nodeportAddresses: 'primary', protectedPorts, markBit: 0, labelBit: 0 },
+      rules: { closed: 'release', guardRange, nodeportAddresses: 'primary', protectedPorts, labelBit: 0 },
       origin: { view: 'live', podsConfirmed: true, slicesConfirmed: true },
       // A copy, since policy/ caches megabytes of results for as long as a Node record lives.
       records: { node: { ...node }, services, pods, policies: this.policies, poolNodes, tierNodes: this.#pools },

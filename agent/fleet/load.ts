@@ -7,12 +7,13 @@ import { KIND_NAMES, KINDS, type KindName, type ObjectOf, pathOf } from '../clus
 import { ManifestError } from '../cluster/manifests/errors.ts';
 import { listManifests, readBytes } from '../cluster/manifests/files.ts';
 import { describeIssue, handle, handleKinds, readManifest } from '../cluster/manifests/reader.ts';
-import { at, podBearsOnPorts } from '../cluster/manifests/relevance.ts';
+import { podBearsOnPorts } from '../cluster/manifests/relevance.ts';
 import { nameOf } from '../cluster/slim.ts';
 import type { Diagnostic } from '../model/diagnostics.ts';
 import { keyOf } from '../model/objects.ts';
 import type { ApiLocation } from '../model/settings.ts';
 import { Fatal } from '../util/errors.ts';
+import { at } from '../util/json.ts';
 import { printable } from '../util/text.ts';
 import { warning } from './diagnostics.ts';
 import { Inventory } from './inventory.ts';

@@ -1,6 +1,6 @@
 // Which nodes a plan is made for.
 
-import { ANNOTATIONS, type Node, poolOf } from '../model/objects.ts';
+import { ANNOTATIONS, bareNode, type Node, poolOf } from '../model/objects.ts';
 import { LABEL_NAME, type Patterns } from '../model/patterns.ts';
 import { parseListen } from '../policy/annotations/listen.ts';
 import { parsePools } from '../policy/annotations/pools.ts';
@@ -52,9 +52,7 @@ export function imaginedNodes(inventory: Inventory, real: readonly Node[], poolL
   const known = knownPools(inventory, poolLabel);
   const pools = known.size > 0 || real.length > 0 ? known : new Set([...namedPools(inventory), OTHER_POOLS]);
   for (const node of real) pools.delete(poolOf(node, poolLabel) ?? '');
-  return [...pools].map((pool) => {
-    return { name: '', uid: '', labels: labelsOf(inventory, pool, poolLabel), addresses: [], podCidrs: [] };
-  });
+  return [...pools].map((pool) => bareNode('', labelsOf(inventory, pool, poolLabel)));
 }
 
 function labelsOf(inventory: Inventory, pool: string | undefined, poolLabel: string): Node['labels'] {

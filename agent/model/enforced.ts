@@ -1,7 +1,7 @@
 // What one sync puts in the kernel. Plain, immutable data: a part keeps its identity until it changes.
 
 import { type Family, familyOf } from './addresses.ts';
-import type { Forwarded, Outcome, ServiceTarget } from './decisions.ts';
+import type { Outcome, ServiceTarget } from './decisions.ts';
 import type { ObjectDiagnostic } from './diagnostics.ts';
 import { type EndpointSlice, keyOf, type Pod, type Records } from './objects.ts';
 import type { Mode, RuleSettings } from './settings.ts';
@@ -116,16 +116,6 @@ export function backendsOfTarget({ backends }: Desired, target: ServiceTarget, f
 
 export function addressesOfPod({ podAddresses }: Desired, pod: Pod): readonly string[] {
   return podAddresses.get(keyOf(pod)) ?? [];
-}
-
-/** Every backend that a new connection to a forwarded port may reach, in any family and from either side. */
-export function backendsOfPort(desired: Desired, { target }: Forwarded): Required<Backend>[] {
-  if (target.kind === 'pod')
-    return addressesOfPod(desired, target.pod).map((address) => ({ address, port: target.port.containerPort }));
-  return target.service.families.flatMap((family) => {
-    const { port, outside, inside = [] } = backendsOfTarget(desired, target, family);
-    return [...outside, ...inside].map((backend) => ({ port, ...backend }));
-  });
 }
 
 /** `address:port`, or the address alone for a range. */

@@ -152,6 +152,15 @@ export function describeOwner(owner: Omit<ObjectRef, 'uid'>): string {
   return `${owner.kind} ${owner.namespace === '' ? owner.name : keyOf(owner)}`;
 }
 
+export function refToNode(name: string): ObjectRef {
+  return { kind: 'Node', namespace: '', name, uid: '' };
+}
+
+/** For a node whose Node object is not known. */
+export function bareNode(name: string, labels: Node['labels'] = {}): Node {
+  return { name, uid: '', labels, addresses: [], podCidrs: [] };
+}
+
 export function oldestFirst(a: Owner, b: Owner): number {
   return compareText(a.created, b.created) || compareText(a.namespace, b.namespace) || compareText(a.name, b.name);
 }

@@ -29,13 +29,16 @@ export interface PolicySettings {
   readonly publishRange: Span | 'off';
 }
 
+export function watchesPods({ hostPorts, publishRange }: Pick<PolicySettings, 'hostPorts' | 'publishRange'>): boolean {
+  return hostPorts === 'on' || publishRange !== 'off';
+}
+
 /** The flags that the rules depend on. */
 export interface RuleSettings {
   readonly closed: 'release' | 'reject' | 'drop';
   readonly guardRange: Span | 'off';
   readonly nodeportAddresses: 'primary' | 'all' | readonly string[];
   readonly protectedPorts: readonly Ports[];
-  readonly markBit: number;
   /** The first of the `LABEL_BITS` conntrack label bits that poolport uses. */
   readonly labelBit: number;
 }
@@ -56,4 +59,6 @@ export interface Settings extends PolicySettings, ApiLocation, RuleSettings {
   readonly nft: readonly string[];
   readonly report: 'on' | 'off';
   readonly logLevel: string;
+  /** No rule uses it. It is kept for the programs that pass it, or read it from `status`. */
+  readonly markBit: number;
 }

@@ -13,7 +13,7 @@ import {
 } from '../model/objects.ts';
 import type { Patterns } from '../model/patterns.ts';
 import type { Ports } from '../model/ports.ts';
-import { cached, compact } from '../util/collections.ts';
+import { cached, compact, NONE } from '../util/collections.ts';
 import { didYouMean } from '../util/spelling.ts';
 import { quote } from '../util/text.ts';
 import { parseAllowFrom } from './annotations/allow-from.ts';
@@ -58,7 +58,6 @@ export interface Claims {
 
 /** The others are about node ports, which a ClusterIP Service does not have. */
 export const CLUSTER_IP_KEYS: readonly string[] = [ANNOTATIONS.pools, ANNOTATIONS.allowFrom];
-const NONE: readonly never[] = [];
 
 const parsedServices = new WeakMap<Service, ServiceClaims>();
 const parsedPods = new WeakMap<Pod, PodClaims>();

@@ -2,7 +2,7 @@
 
 import { keyOf, type Records } from '../model/objects.ts';
 import type { Needs } from '../model/resources.ts';
-import type { PolicySettings } from '../model/settings.ts';
+import { type PolicySettings, watchesPods } from '../model/settings.ts';
 import { type Claims, claimsOf, type PodClaims, type ServiceClaims } from './claims.ts';
 import { nodeContext } from './node-context.ts';
 import { serviceOnNode } from './service-on-node.ts';
@@ -35,7 +35,7 @@ export function demandsOf(records: Records, settings: PolicySettings): Demands {
       pool: tiers.some(({ kind }) => kind === 'pool') ? context.pool : undefined,
       tierPools: [...new Set(tiers.flatMap((tier) => (tier.kind === 'pools' ? tier.pattern : [])))].sort(),
       // Under a policy, even a hostPort that portmap serves must be let through the guard.
-      pods: settings.hostPorts === 'on' || settings.publishRange !== 'off' || context.policy.names.length > 0,
+      pods: watchesPods(settings) || context.policy.names.length > 0,
     },
     yieldToListeners: [
       ...wanting.filter(({ requests, ranges }) => requests.length + ranges.length > 0),

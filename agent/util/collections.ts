@@ -1,4 +1,5 @@
-const NONE: readonly never[] = [];
+/** One empty list for all, so that thousands of records need not each have their own. */
+export const NONE: readonly never[] = [];
 
 /** An array that was pushed to keeps room for 16 more, which adds up to megabytes over thousands of Services. */
 export function compact<T>(list: readonly T[]): readonly T[] {

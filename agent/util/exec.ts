@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { type Clock, systemClock } from './clock.ts';
-import { codeOf, messageOf } from './errors.ts';
+import { codeOf, messageOf, orNothing } from './errors.ts';
 
 export type Child = ChildProcessWithoutNullStreams;
 
@@ -96,7 +96,9 @@ export async function run(program: string, args: readonly string[], options: Run
       ],
       env: environment(),
     });
-    if (background && child.pid !== undefined) lowerPriority(child.pid);
+    const { pid } = child;
+    // It may have finished already.
+    if (background && pid !== undefined) orNothing(() => setPriority(pid, 10));
     child.stdin?.on('error', () => {}).end(stdin);
     const said = { stdout: '', stderr: '' };
     for (const name of onLine ? (['stderr'] as const) : (['stdout', 'stderr'] as const)) {
@@ -169,12 +171,4 @@ function anonymousFile(content: string): number {
     }
   }
   throw failure;
-}
-
-function lowerPriority(pid: number): void {
-  try {
-    setPriority(pid, 10);
-  } catch {
-    // It has already finished.
-  }
 }

@@ -1,16 +1,14 @@
+import { isMapping } from './json.ts';
+
 /** Equal as JSON: a field that is `undefined` counts as missing, so a record equals its copy from the snapshot. */
 export function sameData(a: unknown, b: unknown): boolean {
   if (a === b) return true;
   if (Array.isArray(a))
     return Array.isArray(b) && a.length === b.length && a.every((item, index) => sameData(item, b[index]));
-  if (!isRecord(a) || !isRecord(b)) return false;
+  if (!isMapping(a) || !isMapping(b)) return false;
   for (const key in a) if (!sameData(a[key], b[key])) return false;
   for (const key in b) if (a[key] === undefined && b[key] !== undefined) return false;
   return true;
-}
-
-function isRecord(value: unknown): value is Readonly<Record<string, unknown>> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 /** The earlier value where it is equal, so that `!==` finds a change. */

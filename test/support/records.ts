@@ -87,7 +87,6 @@ export const RULES = {
   guardRange: SETTINGS.guardRange,
   nodeportAddresses: 'primary',
   protectedPorts: SETTINGS.protectedPorts,
-  markBit: 12,
   labelBit: 100,
 };
 export const HOST = {

@@ -2,10 +2,11 @@
 import { Networks } from '../../model/addresses.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import { contains, formatSpan, MAX_PORT, overlaps, PROTOCOLS, type Protocol, type Span } from '../../model/ports.ts';
+import { at } from '../../util/json.ts';
 import { count, some } from '../../util/text.ts';
 import { unseen, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
-import { at, cidrOf, placeOf, type Rule, type Ruleset, requiredOf, usesXt, valuesOf, within } from './ruleset.ts';
+import { cidrOf, placeOf, type Rule, type Ruleset, requiredOf, usesXt, valuesOf, within } from './ruleset.ts';
 
 const EVERY_PORT: Span = { first: 1, last: MAX_PORT };
 const PORT_EXTENSIONS = ['multiport', 'tcp', 'udp', 'sctp'];

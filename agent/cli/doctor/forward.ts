@@ -1,9 +1,10 @@
 // Would another program's forward chain drop a connection that poolport has just sent to a pod?
 import { Networks } from '../../model/addresses.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
+import { at } from '../../util/json.ts';
 import { error, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
-import { at, type Chain, cidrOf, type Rule, type Ruleset, requiredOf, usesXt, within } from './ruleset.ts';
+import { type Chain, cidrOf, type Rule, type Ruleset, requiredOf, usesXt, within } from './ruleset.ts';
 
 type Fate = 'accept' | 'drop' | 'return';
 

@@ -1,10 +1,11 @@
 // poolport knows its own flows by some bits of their conntrack label. Nobody else may use those.
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import { LABEL_BITS } from '../../model/settings.ts';
+import { at } from '../../util/json.ts';
 import { count, some } from '../../util/text.ts';
 import { unseen, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
-import { at, type Chain, placeOf, type Rule, usesXt, within } from './ruleset.ts';
+import { type Chain, placeOf, type Rule, usesXt, within } from './ruleset.ts';
 
 const LABEL_SIZE = 128;
 

@@ -2,10 +2,11 @@
 import { IPVS_LINK, linkNames } from '../../host/links.ts';
 import { familyOf, Networks } from '../../model/addresses.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
+import { at } from '../../util/json.ts';
 import { count, some } from '../../util/text.ts';
 import { error, note, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
-import { at, cidrOf, type Rule, type Ruleset, requiredOf, valuesOf } from './ruleset.ts';
+import { cidrOf, type Rule, type Ruleset, requiredOf, valuesOf } from './ruleset.ts';
 
 const EBPF_LINKS = [
   ['cilium_host', 'Cilium', 'set kubeProxyReplacement and nodePort.enabled to false, and run kube-proxy'],

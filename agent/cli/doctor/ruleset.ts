@@ -1,8 +1,8 @@
 // Other programs' rules, from nft's JSON (libnftables-json(5)). iptables-nft's rules are among them, but their
 // extensions, such as `-m conntrack` and `-j MARK`, show only as {"xt": {"name": ...}}, without their arguments.
-import { isMapping } from '../../cluster/manifests/schemas.ts';
 import type { Nft } from '../../dataplane/nft/nft.ts';
 import { groupBy } from '../../util/collections.ts';
+import { at } from '../../util/json.ts';
 
 interface InTable {
   readonly family: string;
@@ -78,11 +78,6 @@ export async function valuesOf(nft: Nft, operand: unknown, { family, table }: In
   return (Array.isArray(values) ? values : [values])
     .map((value) => (Array.isArray(value) ? value[0] : value))
     .map((value) => at(value, 'elem', 'val') ?? value);
-}
-
-/** The value at a path of keys, if it is there. */
-export function at(value: unknown, ...path: string[]): unknown {
-  return path.reduce((inner, key) => (isMapping(inner) ? inner[key] : undefined), value);
 }
 
 /** A value and everything inside it. */

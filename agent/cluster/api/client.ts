@@ -5,6 +5,7 @@ import { text } from 'node:stream/consumers';
 import { createGunzip } from 'node:zlib';
 import type { V1Status } from '@kubernetes/client-node';
 import { type Clock, systemClock } from '../../util/clock.ts';
+import { orNothing } from '../../util/errors.ts';
 import { VERSION } from '../../util/version.ts';
 import { loadAccess } from './access.ts';
 import type { Access, Located } from './credentials.ts';
@@ -179,11 +180,7 @@ export class ApiClient {
 }
 
 function messageIn(body: string): string {
-  try {
-    const status: V1Status = JSON.parse(body);
-    if (typeof status.message === 'string') return status.message;
-  } catch {
-    // A proxy's error page is not JSON.
-  }
-  return body.slice(0, 200).replace(/\s+/g, ' ').trim();
+  // A proxy's error page is not JSON.
+  const message = orNothing(() => JSON.parse(body).message);
+  return typeof message === 'string' ? message : body.slice(0, 200).replace(/\s+/g, ' ').trim();
 }

@@ -1,5 +1,6 @@
 // The API server's cache sends a list in one piece, however long. Parsed whole, 10,000 Services would double the agent's memory.
 import type { V1ListMeta } from '@kubernetes/client-node';
+import { orNothing } from '../../util/errors.ts';
 
 /** Everything up to and including the next brace that is not inside a string. */
 const TO_NEXT_BRACE = /[^"{}]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"{}]*)*[{}]/y;
@@ -45,11 +46,7 @@ export async function readList<T>(chunks: AsyncIterable<string>, take: (item: T)
 
 /** Mistaking some proxy's 200 for an empty list would delete every object. */
 function metadataOf(outline: string): ListMeta {
-  try {
-    const { items, metadata } = JSON.parse(outline);
-    if ((items === null || Array.isArray(items)) && metadata) return metadata;
-  } catch {
-    // Reported below, like any other answer that is no list.
-  }
+  const { items, metadata } = orNothing(() => JSON.parse(outline)) ?? {};
+  if ((items === null || Array.isArray(items)) && metadata) return metadata;
   throw new Error('the answer is not a whole list');
 }

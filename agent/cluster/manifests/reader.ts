@@ -3,13 +3,14 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { distance } from 'fastest-levenshtein';
 import * as v from 'valibot';
 import type { Diagnostic } from '../../model/diagnostics.ts';
+import { at, formatPath, isMapping } from '../../util/json.ts';
 import { quote } from '../../util/text.ts';
 import { KIND_NAMES, KINDS, type KindName, type ObjectOf } from '../kinds.ts';
 import { lineAt, Malformed, ManifestError } from './errors.ts';
 import { jsonDocuments } from './json.ts';
-import { at, BEARS_ON_PORTS, POD_WORDS } from './relevance.ts';
+import { BEARS_ON_PORTS, POD_WORDS } from './relevance.ts';
 import type { Repeat } from './repeats.ts';
-import { isMapping, SCHEMAS } from './schemas.ts';
+import { SCHEMAS } from './schemas.ts';
 import { type ParsedDocument, type Path, yamlDocuments } from './yaml.ts';
 
 /** What to do with the objects of one kind. Kinds that nobody asks for are skipped unchecked. */
@@ -210,10 +211,7 @@ function groupOf(path: string): string {
 }
 
 export function describeIssue(issue: v.BaseIssue<unknown>): string {
-  const field = pathOf(issue)
-    .map((step) => (typeof step === 'number' ? `[${step}]` : /^\w{1,64}$/.test(step) ? `.${step}` : `[${quote(step)}]`))
-    .join('')
-    .replace(/^\./, '');
+  const field = formatPath(pathOf(issue)).replace(/^\./, '');
   const last = issue.path?.at(-1);
   if (last?.value === undefined) return `${field} is missing`;
   return last.origin === 'key' ? `${field} is no field` : `${field} is ${describeValue(last.value)}`;

@@ -1,14 +1,11 @@
 // Tells whether an object that fails its checks could open or close a port. Such an object may be wrong in any way,
 // so these look for words, however they are spelt and wherever they stand, and say yes when in doubt.
+
+import { at, isMapping } from '../../util/json.ts';
 import type { KindName } from '../kinds.ts';
-import { isMapping } from './schemas.ts';
 
 export const POD_WORDS = /host[-_]?(port|network\W+(true|yes|on))|poolport\.dev/i;
 const SERVICE_WORDS = /node[-_]?port|load[-_]?balancer|external[-_]?ip|poolport\.dev/i;
-
-export function at(value: unknown, ...path: string[]): unknown {
-  return path.reduce((parent, key) => (isMapping(parent) ? parent[key] : undefined), value);
-}
 
 /** Takes a pod, or a workload's template. */
 export function podBearsOnPorts(pod: unknown): boolean {

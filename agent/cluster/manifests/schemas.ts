@@ -4,6 +4,7 @@ import * as v from 'valibot';
 import { canonicalAddress, canonicalCidr, familyOf } from '../../model/addresses.ts';
 import { ANNOTATIONS } from '../../model/objects.ts';
 import { MAX_PORT } from '../../model/ports.ts';
+import { isMapping } from '../../util/json.ts';
 import type { KindName, ObjectOf } from '../kinds.ts';
 
 /** Helm and kubectl write null for what is unset. */
@@ -18,10 +19,6 @@ export function maybe<Schema extends v.GenericSchema>(schema: Schema) {
 
 export function list<Schema extends v.GenericSchema>(item: Schema) {
   return v.nullish(v.array(item, 'write a list, with "- " before each item'), []);
-}
-
-export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
 const Mapping = v.custom<Record<string, unknown>>(isMapping, 'write "key: value" pairs here, without a leading "-"');

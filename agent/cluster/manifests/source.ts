@@ -1,6 +1,6 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { type Diagnostic, describeDiagnostic } from '../../model/diagnostics.ts';
-import { keyOf, type Node, poolOf } from '../../model/objects.ts';
+import { bareNode, keyOf, type Node, poolOf } from '../../model/objects.ts';
 import { matchesPatterns, parsePatterns } from '../../model/patterns.ts';
 import type { Needs } from '../../model/resources.ts';
 import { groupBy } from '../../util/collections.ts';
@@ -130,7 +130,7 @@ export class ManifestSource implements Source {
       warning = `Node ${name} is gone from ${this.#path}; keeping its last pool`;
     } else if (this.#nodes.length === 0) {
       warning = `${this.#path} has no Node, so this node is in no pool; add one labelled ${poolLabel}`;
-      store.setNode({ name, uid: '', labels: {}, addresses: [], podCidrs: [] });
+      store.setNode(bareNode(name));
     } else error = `there is no Node "${name}" in ${this.#path}; add it, or set --node-name to one that is there`;
     this.#warnings.set(warning);
     this.#errors.set(error, 'Node');

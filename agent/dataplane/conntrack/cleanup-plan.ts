@@ -1,6 +1,6 @@
 // Sorts one listing of conntrack into the fewest commands that end the stale flows and no others. No I/O.
 import { contains, type Protocol, portKey } from '../../model/ports.ts';
-import { cached, groupBy } from '../../util/collections.ts';
+import { cached, groupBy, NONE } from '../../util/collections.ts';
 import type { ChangedPort } from './changed-ports.ts';
 import { type Ending, type Flow, type FlowFilter, isBlocked } from './conntrack.ts';
 import type { FlowContext } from './flow-context.ts';
@@ -159,8 +159,6 @@ export class CleanupPlan {
     return cached(this.#bystanders, address, () => new Bystanders());
   }
 }
-
-const NONE: readonly ChangedPort[] = [];
 
 function isUnansweredUdp({ sample }: Stale): boolean {
   return sample.protocol === 'udp' && wasRefused(sample) && sample.unreplied;

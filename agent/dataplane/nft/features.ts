@@ -26,7 +26,6 @@ export async function probeFeatures(nft = new Nft(), exec: Exec = systemExec): P
     guardRange: 'off',
     nodeportAddresses: 'all',
     protectedPorts: [],
-    markBit: 0,
     labelBit: 100,
   });
   const [rules, conntrack] = await Promise.allSettled([

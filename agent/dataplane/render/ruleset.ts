@@ -3,7 +3,7 @@
 import { type Decision, sameButForGrants } from '../../model/decisions.ts';
 import { addressesOfPod, backendsOfTarget, type Desired } from '../../model/enforced.ts';
 import { describeOwner, keyOf, type Owner, type Service } from '../../model/objects.ts';
-import { compact } from '../../util/collections.ts';
+import { compact, NONE } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
 import { decisionElements, podPortElements } from './elements.ts';
 import { StableNumbers } from './numbering.ts';
@@ -22,8 +22,6 @@ interface Rendered {
   /** How many of its decisions the comparison in progress has met. */
   matched: number;
 }
-
-const NONE: readonly never[] = [];
 
 export class Ruleset {
   readonly tracker = new Tracker();

@@ -1,6 +1,6 @@
 // Names of pools and labels that nothing in the cluster has. A typo there can open a port, and no agent can see it.
 import type { Diagnostic } from '../../model/diagnostics.ts';
-import { ANNOTATIONS, type ObjectRef } from '../../model/objects.ts';
+import { ANNOTATIONS, type ObjectRef, refToNode } from '../../model/objects.ts';
 import { LABEL_NAME, namesMatching, type Patterns, parsePatterns } from '../../model/patterns.ts';
 import type { Selector } from '../../policy/annotations/selector.ts';
 import { claimsOfService } from '../../policy/claims.ts';
@@ -22,8 +22,7 @@ export function* checkNames(scenario: Scenario): Generator<Diagnostic> {
     if (pool === undefined || pools.has(pool)) continue;
     if (!services.some(({ listen }) => listen?.has(pool))) {
       const fix = didYouMean(pool, pools, 'no listen rule names it either');
-      const object = { kind: 'Node', namespace: '', name: node, uid: '' };
-      yield warning('unknown_pool', object, `there is no pool ${quote(pool)} yet`, fix);
+      yield warning('unknown_pool', refToNode(node), `there is no pool ${quote(pool)} yet`, fix);
     }
     pools.add(pool);
   }

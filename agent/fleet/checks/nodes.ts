@@ -1,5 +1,6 @@
 // Labels of Nodes that keep a port open against what the rules say.
 import type { Diagnostic } from '../../model/diagnostics.ts';
+import { refToNode } from '../../model/objects.ts';
 import { MODE_LABEL, MODES } from '../../model/settings.ts';
 import { groupBy } from '../../util/collections.ts';
 import { closest } from '../../util/spelling.ts';
@@ -22,7 +23,7 @@ export function* checkModes({ nodes, forecast }: Scenario): Generator<Diagnostic
 
 export function* checkNodeLabels({ nodes, forecast, inventory, options }: Scenario): Generator<Diagnostic> {
   for (const node of nodes.filter(({ name }) => name !== '')) {
-    const object = { kind: 'Node', namespace: '', name: node.name, uid: '' };
+    const object = refToNode(node.name);
     const pool = forecast.poolOf(node);
     for (const key of [options.poolLabel, MODE_LABEL].filter((key) => !(key in node.labels))) {
       const slip = closest(key, Object.keys(node.labels));

@@ -3,6 +3,7 @@ import * as v from 'valibot';
 import { unpackExposed } from '../../model/exposed-list.ts';
 import type { Exposed, PortReport } from '../../model/port-report.ts';
 import { MAX_PORT, PROTOCOLS } from '../../model/ports.ts';
+import { orNothing } from '../../util/errors.ts';
 
 export interface Report extends PortReport {
   /** Of the Node that owns it. */
@@ -71,14 +72,7 @@ let lastUnpacked: { readonly packed: string; readonly exposed: readonly Exposed[
 /** Unpacked on each call, since a large fleet's lists do not fit in memory together. */
 export function exposedIn({ exposed, exposedPacked: packed }: Report): readonly Exposed[] | 'unreadable' {
   if (packed === '') return exposed;
-  if (lastUnpacked?.packed !== packed) lastUnpacked = { packed, exposed: unpack(packed) };
+  if (lastUnpacked?.packed !== packed)
+    lastUnpacked = { packed, exposed: orNothing(() => unpackExposed(packed)) ?? 'unreadable' };
   return lastUnpacked.exposed;
-}
-
-function unpack(packed: string): readonly Exposed[] | 'unreadable' {
-  try {
-    return unpackExposed(packed);
-  } catch {
-    return 'unreadable';
-  }
 }

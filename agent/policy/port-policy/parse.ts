@@ -6,6 +6,7 @@ import type { Node, PortPolicy } from '../../model/objects.ts';
 import { matchesPatterns, type Patterns } from '../../model/patterns.ts';
 import type { Ports } from '../../model/ports.ts';
 import { cached } from '../../util/collections.ts';
+import { formatPath } from '../../util/json.ts';
 import { count, quote } from '../../util/text.ts';
 import { matchesSelector, type Selector } from '../annotations/selector.ts';
 import { EntrySchema, NodeSelectorSchema, PoolsSchema, SpecSchema } from './schema.ts';
@@ -43,14 +44,8 @@ function parse(policy: PortPolicy): ParsedPolicy {
     if (result.success) return result.output;
     const [issue] = result.issues;
     const cause = `${describeIssue(issue)}, so ${voids} allows nothing`;
-    problems.push({
-      severity: 'error',
-      code: 'invalid_policy',
-      object: policy,
-      subject: path + pathOf(issue),
-      cause,
-      fix: issue.message,
-    });
+    const subject = path + formatPath(issue.path?.map(({ key }) => (typeof key === 'number' ? key : `${key}`)) ?? []);
+    problems.push({ severity: 'error', code: 'invalid_policy', object: policy, subject, cause, fix: issue.message });
     return undefined;
   };
 
@@ -88,12 +83,6 @@ function entryOf(fields: v.InferOutput<typeof EntrySchema>, policy: string, entr
       : undefined,
     grant: { policy, entry, ...(from && { from }), ...(interfaces && !interfaces.includes('*') && { interfaces }) },
   };
-}
-
-function pathOf({ path }: v.BaseIssue<unknown>): string {
-  const step = (key: unknown): string =>
-    typeof key === 'number' ? `[${key}]` : /^\w{1,64}$/.test(`${key}`) ? `.${key}` : `[${quote(`${key}`)}]`;
-  return (path ?? []).map(({ key }) => step(key)).join('');
 }
 
 function describeIssue({ input, path, type }: v.BaseIssue<unknown>): string {

@@ -1,7 +1,7 @@
 import type { Desired, Enforced } from '../../model/enforced.ts';
 import { storeExposed } from '../../model/exposed-list.ts';
 import type { BackendCounts, Digests, PortReport, ReportedFlags } from '../../model/port-report.ts';
-import type { PolicySettings } from '../../model/settings.ts';
+import { type PolicySettings, watchesPods } from '../../model/settings.ts';
 import { digestOfAllLabels, digestOfAllServices } from '../../policy/digests.ts';
 import { exposedBy, exposedWithoutRules } from '../../policy/exposure.ts';
 import { VERSION } from '../../util/version.ts';
@@ -53,8 +53,8 @@ export function reportOf({ desired, digests, syncsFail, backends, flags, bootID,
   };
 }
 
-export function reportedFlags({ poolLabel, orphanNodes, hostPorts, publishRange }: PolicySettings): ReportedFlags {
-  return { poolLabel, orphanNodes, watchesPods: hostPorts === 'on' || publishRange !== 'off' };
+export function reportedFlags(settings: PolicySettings): ReportedFlags {
+  return { poolLabel: settings.poolLabel, orphanNodes: settings.orphanNodes, watchesPods: watchesPods(settings) };
 }
 
 export function countBackends({ backends }: Enforced): BackendCounts {
