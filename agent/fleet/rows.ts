@@ -1,6 +1,6 @@
 // One node's outcome, turned into the rows of a plan: each claim, and its verdict.
 import type { Claim, Decision, Grant, Outcome } from '../model/decisions.ts';
-import { contains, type Ports, type Protocol, type Span } from '../model/ports.ts';
+import { isOn, type Ports, type Protocol, type Span } from '../model/ports.ts';
 import { claimsOfService } from '../policy/claims.ts';
 import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
@@ -96,7 +96,7 @@ export function decisionsIn({ withheld, shadowed, decisions, external }: Outcome
 function wholeClaim(claim: Claim): Ports {
   if (claim.kind !== 'range' || claim.owner.kind !== 'Service') return claim;
   const { ranges } = claimsOfService(claim.owner);
-  return ranges.find((range) => range.protocol === claim.protocol && contains(range, claim.first)) ?? claim;
+  return ranges.find((range) => isOn(range, claim.protocol, claim.first)) ?? claim;
 }
 
 function verdictOfRange(row: Row, pieces: readonly Decision[]): Verdict {

@@ -2,18 +2,13 @@
 import { type ExternalDecision, limitOf, type Outcome } from '../model/decisions.ts';
 import type { Diagnostic } from '../model/diagnostics.ts';
 import type { Desired } from '../model/enforced.ts';
-import { MAX_EXTERNAL_PORTS } from '../model/limits.ts';
 import { describeOwner, type Service } from '../model/objects.ts';
 import { claimsOfService } from '../policy/claims.ts';
 import { nodeContext } from '../policy/node-context.ts';
-import { serviceOnNode } from '../policy/service-on-node.ts';
+import { hasTooManyToList, serviceOnNode } from '../policy/service-on-node.ts';
 import { cached } from '../util/collections.ts';
 import { warning } from './diagnostics.ts';
 import type { Forecast } from './forecast.ts';
-
-export function hasTooManyToList({ ports, externalAddresses }: Service): boolean {
-  return ports.length * externalAddresses.length > MAX_EXTERNAL_PORTS;
-}
 
 const keyOf = (protocol: string, port: number, address: string): string => `${port}/${protocol} on ${address}`;
 

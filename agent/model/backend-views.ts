@@ -1,10 +1,11 @@
 // What `status` and `explain` show of a forwarded port's backends.
-import { cached, groupBy } from '../util/collections.ts';
+import { cached, distinctBy, groupBy } from '../util/collections.ts';
 import type { Forwarded, ServiceTarget } from './decisions.ts';
 import {
   addressesOfPod,
   type Backend,
   type Backends,
+  backendName,
   backendsOfTarget,
   type Desired,
   formatBackend,
@@ -31,9 +32,7 @@ export function backendViews(desired: Desired): (port: Forwarded) => BackendsVie
   const merged = new Map<readonly Backend[], readonly Backend[]>();
   const reachable = ({ outside, inside }: Backends): readonly Backend[] => {
     if (inside === undefined || inside.length === 0) return outside;
-    return cached(merged, inside, () => [
-      ...new Map([...outside, ...inside].map((one) => [`${one.address} ${one.port}`, one])).values(),
-    ]);
+    return cached(merged, inside, () => distinctBy([...outside, ...inside], backendName));
   };
 
   function healthOf({ service, port }: ServiceTarget, families: readonly Backends[]): BackendsView['health'] {

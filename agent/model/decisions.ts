@@ -134,6 +134,11 @@ export function limitOf(port: Decision | Pass): readonly Grant[] | undefined {
   return grants?.every(({ from, interfaces }) => from || interfaces) ? grants : undefined;
 }
 
+/** Some outside client, or every one, may not use it. */
+export function isRestricted(decision: Decision): boolean {
+  return decision.state === 'closed' || limitOf(decision) !== undefined;
+}
+
 function destinationOf(decision: Decision): string | number | undefined {
   if (decision.state !== 'forwarded') return undefined;
   return decision.target.kind === 'pod' ? decision.target.port.containerPort : decision.target.port?.name;

@@ -123,3 +123,8 @@ export function formatBackend({ address, port }: Required<Backend>): string {
   if (port === 0) return address;
   return familyOf(address) === 6 ? `[${address}]:${port}` : `${address}:${port}`;
 }
+
+/** Tells it from the other backends of its list. */
+export function backendName({ address, port }: Backend): string {
+  return port === undefined ? address : `${address} ${port}`;
+}

@@ -1,9 +1,9 @@
 // How a PortReport stores its list of exposed ports.
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import * as v from 'valibot';
-import { cached } from '../util/collections.ts';
+import { cached, distinctBy } from '../util/collections.ts';
 import type { Exposed, StoredExposed } from './port-report.ts';
-import { MAX_PORT, PROTOCOLS } from './ports.ts';
+import { formatPorts, MAX_PORT, PROTOCOLS } from './ports.ts';
 
 const MAX_PLAIN_LENGTH = 4000;
 /** With the other fields, a report stays under 32,000 bytes. */
@@ -91,11 +91,7 @@ function pack(exposed: readonly Exposed[]): string {
 }
 
 function portsAlone(exposed: readonly Exposed[]): Exposed[] {
-  return [
-    ...new Map(
-      exposed.map(({ protocol, first, last }) => [`${protocol} ${first} ${last}`, { protocol, first, last }]),
-    ).values(),
-  ];
+  return distinctBy(exposed, formatPorts).map(({ protocol, first, last }) => ({ protocol, first, last }));
 }
 
 /** Of all the sources and interfaces, were they written out for each port. */

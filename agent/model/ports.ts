@@ -33,8 +33,12 @@ export function overlaps(a: Span, b: Span): boolean {
   return a.first <= b.last && b.first <= a.last;
 }
 
+export function isOn(ports: Ports, protocol: Protocol, port: number): boolean {
+  return ports.protocol === protocol && contains(ports, port);
+}
+
 export function covers(list: readonly Ports[], protocol: Protocol, port: number): boolean {
-  return list.some((ports) => ports.protocol === protocol && contains(ports, port));
+  return list.some((ports) => isOn(ports, protocol, port));
 }
 
 export function byNumber(a: Ports, b: Ports): number {

@@ -1,6 +1,6 @@
 // What the agent tells `poolport status`, `explain` and `doctor`, as JSON on its socket.
 import { join } from 'node:path';
-import { cached } from '../util/collections.ts';
+import { cached, distinctBy } from '../util/collections.ts';
 import { type BackendsView, backendViews } from './backend-views.ts';
 import { type Claim, type Decision, type Grant, limitOf, type Pass, type Refusal } from './decisions.ts';
 import { identityOf, type ObjectDiagnostic } from './diagnostics.ts';
@@ -171,7 +171,7 @@ export function viewNode<More>(
 function problemsOf({ outcome, backends, diagnostics }: Desired): ObjectDiagnostic[] {
   const ofBackends = [...backends.values()].flatMap((service) => service.diagnostics);
   const limits = diagnostics.filter(({ code, subject }) => code === 'limit' && subject === ANNOTATIONS.healthCheck);
-  return [...outcome.problems, ...new Map([...ofBackends, ...limits].map((one) => [identityOf(one), one])).values()];
+  return [...outcome.problems, ...distinctBy([...ofBackends, ...limits], identityOf)];
 }
 
 function viewClaim({ protocol, first, last, name, hostIP, kind, owner }: Claim): ClaimView {

@@ -1,21 +1,20 @@
 // Which address does a pod have now? After an offline reboot, the API's copy may name another pod's.
 import type { Sandbox } from '../model/host.ts';
 import { keyOf, type Named } from '../model/objects.ts';
+import { cached, groupBy } from '../util/collections.ts';
 
 export class AddressBook {
-  readonly #byPod = new Map<string, Sandbox[]>();
+  readonly #byPod: ReadonlyMap<string, readonly Sandbox[]>;
   readonly #byAddress = new Map<string, Set<string>>();
   /** The listed addresses were saved before a reboot, so nothing is reached until it is confirmed. */
   readonly stale: boolean;
 
   constructor(sandboxes: readonly Sandbox[], stale: boolean) {
     this.stale = stale;
-    for (const sandbox of sandboxes) {
-      const key = keyOf(sandbox);
-      this.#byPod.set(key, [...(this.#byPod.get(key) ?? []), sandbox]);
-      for (const address of sandbox.addresses) {
-        this.#byAddress.set(address, (this.#byAddress.get(address) ?? new Set()).add(`${key}/${sandbox.uid}`));
-      }
+    this.#byPod = groupBy(sandboxes, keyOf);
+    for (const { addresses, ...pod } of sandboxes) {
+      for (const address of addresses)
+        cached(this.#byAddress, address, () => new Set()).add(`${keyOf(pod)}/${pod.uid}`);
     }
   }
 

@@ -38,23 +38,9 @@ export function decide(claims: Claims, situation: Situation): Outcome {
 
 /** What a node decides while it is switched off. It keeps its leases for when it is switched on again. */
 export function emptyOutcome({ node, settings, leases }: Situation): Outcome {
-  const none = {
-    decisions: [],
-    shadowed: [],
-    withheld: [],
-    external: [],
-    oversized: [],
-    passes: [],
-  };
-  return {
-    ...none,
-    pool: poolOf(node, settings.poolLabel),
-    policies: [],
-    guard: false,
-    refusals: [],
-    problems: [],
-    leases,
-  };
+  const ports = { decisions: [], shadowed: [], withheld: [], external: [], oversized: [], passes: [] };
+  const pool = poolOf(node, settings.poolLabel);
+  return { ...ports, pool, policies: [], guard: false, refusals: [], problems: [], leases };
 }
 
 /** One pass over all claims. */

@@ -1,8 +1,8 @@
 // Pods' hostPorts, k3s's ServiceLB pods among them.
 import { isLoopback } from '../model/addresses.ts';
-import type { Closed, Forwarded, Open } from '../model/decisions.ts';
-import { keyOf, type Pod, type PodPort } from '../model/objects.ts';
-import { contains, onePort } from '../model/ports.ts';
+import type { Claim, Closed, Forwarded, Open } from '../model/decisions.ts';
+import { keyOf, type Pod, type PodPort, type Service, type ServicePort } from '../model/objects.ts';
+import { isOn, onePort } from '../model/ports.ts';
 import type { NodeContext } from './node-context.ts';
 import { Access, close } from './port-policy/access.ts';
 import { accessOf, type ServiceOnNode } from './service-on-node.ts';
@@ -23,52 +23,35 @@ export function hostPortsOf(
   if (ports.length === 0) return [];
   const balanced = pod.serviceLbFor === undefined ? undefined : serviceOf(pod.serviceLbFor);
   const own = new Access(context.policy, pod);
-  // Anyone can give a pod the ServiceLB labels, so only a pod where k3s puts them shares its Service's rights.
-  const trusted =
-    balanced && ['kube-system', balanced.service.namespace].includes(pod.namespace) ? balanced : undefined;
-  const shared = trusted && accessOf(trusted.claims, context);
-
+  const shared = balanced && accessOf(balanced.claims, context);
   return ports.map((port) => {
     const claim = claimOn(pod, port);
     if (balanced && !balanced.open) {
-      return {
-        decision: close(
-          { ...claim, hostIP: undefined },
-          `it follows Service ${keyOf(balanced.service)}: ${balanced.reason}`,
-        ),
-      };
+      const reason = `it follows Service ${keyOf(balanced.service)}: ${balanced.reason}`;
+      return { decision: close({ ...claim, hostIP: undefined }, reason) };
     }
-    const served = trusted?.service.ports.find(
-      ({ protocol, port }) => protocol === claim.protocol && port === claim.first,
-    );
+    const served = balanced && balancedPort(claim, balanced.service);
     if (!shared || !served) return { decision: own.port(claim) };
-    const request = trusted.asked.find(
+    const request = balanced.asked.find(
       (asked): asked is Forwarded =>
-        asked.state === 'forwarded' &&
-        asked.kind === 'requested' &&
-        asked.protocol === claim.protocol &&
-        contains(asked, claim.first),
+        asked.state === 'forwarded' && asked.kind === 'requested' && isOn(asked, claim.protocol, claim.first),
     );
     return { decision: shared.port({ ...claim, name: served.name || undefined }), request };
   });
 }
 
+/**
+ * The port of `service` whose rights a ServiceLB pod's hostPort shares.
+ * Anyone can give a pod the ServiceLB labels, so they count only in the namespaces where k3s puts such pods.
+ */
+export function balancedPort({ owner, protocol, first }: Claim, service: Service): ServicePort | undefined {
+  if (!['kube-system', service.namespace].includes(owner.namespace)) return undefined;
+  return service.ports.find((port) => port.protocol === protocol && port.port === first);
+}
+
 /** Still a claim, so that portmap's rule passes the guard and no request covers it. */
 export function leftToCni(decision: Forwarded | Open, why: string): Open {
-  const { protocol, first, last, kind, owner, name, hostIP, containerPort, grants } = decision;
-  return {
-    protocol,
-    first,
-    last,
-    kind,
-    owner,
-    name,
-    hostIP,
-    containerPort,
-    grants,
-    state: 'open',
-    reason: `left to the CNI, since ${why}`,
-  };
+  return { ...close(decision, `left to the CNI, since ${why}`), state: 'open', grants: decision.grants };
 }
 
 function claimOn(pod: Pod, port: PodPort): Forwarded | Open {

@@ -144,11 +144,8 @@ function awaitingBackends(last: Outcome | undefined, unread: ReadonlySet<string>
   return new Set(waiting.map(({ protocol, first }) => portKey(protocol, first)));
 }
 
-function nodeAddresses({
-  records: { node, pods },
-  host,
-  rules: { nodeportAddresses: selected },
-}: PlanInput): NodeAddresses {
+function nodeAddresses({ records, host, rules }: PlanInput): NodeAddresses {
+  const [{ node, pods }, selected] = [records, rules.nodeportAddresses];
   // After DHCP has given the node another address, its Node object may still have the old one.
   const primary = node.addresses.length > 0 ? [...node.addresses, ...host.uplinkAddresses] : EVERY_ADDRESS;
   // Some CNIs hand out addresses that have nothing to do with the Node's pod CIDRs.

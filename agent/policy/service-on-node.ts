@@ -1,7 +1,15 @@
 // What one Service asks of one node and may have there, before it meets any other claim.
 
-import type { Claim, Closed, Decision, ExternalDecision, Forwarded, Open, Refusal } from '../model/decisions.ts';
-import { limitOf } from '../model/decisions.ts';
+import {
+  type Claim,
+  type Closed,
+  type Decision,
+  type ExternalDecision,
+  type Forwarded,
+  isRestricted,
+  type Open,
+  type Refusal,
+} from '../model/decisions.ts';
 import type { ObjectDiagnostic } from '../model/diagnostics.ts';
 import { MAX_EXTERNAL_PORTS } from '../model/limits.ts';
 import type { Service, ServicePort } from '../model/objects.ts';
@@ -45,6 +53,10 @@ export function serviceOnNode(claims: ServiceClaims, context: NodeContext): Serv
   return onNode;
 }
 
+export function hasTooManyToList({ ports, externalAddresses }: Service): boolean {
+  return ports.length * externalAddresses.length > MAX_EXTERNAL_PORTS;
+}
+
 export function accessOf({ service, allowFrom }: ServiceClaims, { policy }: NodeContext): Access {
   return new Access(policy, service, allowFrom === 'malformed' ? [] : allowFrom);
 }
@@ -77,8 +89,8 @@ class ServiceDecider {
       allocated.push(open ? this.#access.healthCheck(check) : close(check, reason));
     }
 
-    const listable = ports.length * service.externalAddresses.length <= MAX_EXTERNAL_PORTS;
-    const oversized = !listable && ports.some((port) => port.state === 'closed' || limitOf(port));
+    const listable = !hasTooManyToList(service);
+    const oversized = !listable && ports.some(isRestricted);
     const external = (listable ? service.externalAddresses : []).flatMap((hostIP) =>
       ports.map((port): ExternalDecision => ({ ...port, kind: 'external', owner: service, hostIP })),
     );

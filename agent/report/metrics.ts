@@ -4,9 +4,11 @@ import { type Decision, limitOf } from '../model/decisions.ts';
 import { addressesOfPod, backendsOfTarget, type Enforced } from '../model/enforced.ts';
 import { PROTOCOLS } from '../model/ports.ts';
 import { RESOURCES } from '../model/resources.ts';
+import { countWith } from '../util/collections.ts';
 import { VERSION } from '../util/version.ts';
 
 const STATES = ['closed', 'open', 'forwarded'] as const;
+const EXTERNAL_STATES = ['closed', 'open'] as const;
 const SEVERITIES = ['error', 'warning'] as const;
 const REFUSALS = ['clash', 'protected', 'listener', 'no_pool', 'range_full'] as const;
 const ANNOTATION_CODES = ['annotation', 'unknown_annotation'];
@@ -36,7 +38,7 @@ export class Metrics {
   readonly #closedByPolicy = this.#gauge('ports_closed_by_policy', 'Claims that no policy allows.');
   readonly #limited = this.#gauge('ports_limited', 'Ports that only some sources or interfaces may use.');
   readonly #external = this.#gauge('external_ports', 'Ports of external and load-balancer IPs.', {
-    state: ['closed', 'open'],
+    state: EXTERNAL_STATES,
   });
   readonly #overLimit = this.#gauge('limits_exceeded', 'Problems of objects that ask for more than a limit allows.');
 
@@ -104,39 +106,27 @@ export class Metrics {
 
   #showPorts({ outcome: { decisions, external, withheld, policies } }: Enforced): void {
     for (const state of STATES) this.#ports.set({ state }, portsIn(decisions.filter((one) => one.state === state)));
-    for (const state of ['closed', 'open'])
-      this.#external.set(
-        { state },
-        countOf(external, (one) => one.state === state),
-      );
+    for (const state of EXTERNAL_STATES) this.#external.set({ state }, countWith(external, 'state', state));
     const claims = [...decisions, ...external, ...withheld];
     this.#policies.set(policies.length);
-    this.#closedByPolicy.set(countOf(claims, (one) => one.state === 'closed' && one.policies));
+    this.#closedByPolicy.set(claims.filter((one) => one.state === 'closed' && one.policies).length);
     this.#limited.set(portsIn(claims.filter(limitOf)));
   }
 
   #showProblems({ outcome: { problems, refusals }, diagnostics }: Enforced): void {
     const inAnnotations = problems.filter(({ code }) => ANNOTATION_CODES.includes(code));
-    for (const severity of SEVERITIES)
-      this.#problems.set(
-        { severity },
-        countOf(inAnnotations, (one) => one.severity === severity),
-      );
-    for (const reason of REFUSALS)
-      this.#refusals.set(
-        { reason },
-        countOf(refusals, ({ cause }) => cause === reason),
-      );
-    this.#policyProblems.set(countOf(problems, ({ code }) => code === 'invalid_policy'));
-    this.#overLimit.set(countOf(diagnostics, ({ code }) => code === 'limit'));
+    for (const severity of SEVERITIES) this.#problems.set({ severity }, countWith(inAnnotations, 'severity', severity));
+    for (const reason of REFUSALS) this.#refusals.set({ reason }, countWith(refusals, 'cause', reason));
+    this.#policyProblems.set(countWith(problems, 'code', 'invalid_policy'));
+    this.#overLimit.set(countWith(diagnostics, 'code', 'limit'));
   }
 
   #showBackends(enforced: Enforced): void {
     const services = enforced.mode === 'enforce' ? [...enforced.backends.values()] : [];
     const unhealthy = new Set(services.flatMap((service) => service.unhealthy)).size;
-    this.#withoutBackends.set(countOf(enforced.outcome.decisions, (decision) => leadsNowhere(enforced, decision)));
-    this.#fallenBack.set(countOf(services, ({ fallenBack }) => fallenBack));
-    this.#empty.set(countOf(services, ({ empty }) => empty));
+    this.#withoutBackends.set(enforced.outcome.decisions.filter((port) => leadsNowhere(enforced, port)).length);
+    this.#fallenBack.set(countWith(services, 'fallenBack', true));
+    this.#empty.set(countWith(services, 'empty', true));
     this.#probed.set({ health: 'healthy' }, enforced.probes.length - unhealthy);
     this.#probed.set({ health: 'unhealthy' }, unhealthy);
   }
@@ -186,10 +176,6 @@ function leadsNowhere(enforced: Enforced, decision: Decision): boolean {
   const { target } = decision;
   if (target.kind === 'pod') return addressesOfPod(enforced, target.pod).length === 0;
   return target.service.families.every((family) => backendsOfTarget(enforced, target, family).outside.length === 0);
-}
-
-function countOf<T>(items: readonly T[], counts: (item: T) => unknown): number {
-  return items.filter(counts).length;
 }
 
 function portsIn(decisions: readonly Decision[]): number {

@@ -50,3 +50,12 @@ export function firstIndex<T>(sorted: readonly T[], holds: (item: T) => boolean)
 export function sameItems<T>(a: readonly T[], b: readonly T[]): boolean {
   return a.length === b.length && a.every((item, index) => item === b[index]);
 }
+
+/** One item for each name. */
+export function distinctBy<T>(items: readonly T[], nameOf: (item: T) => string): T[] {
+  return [...new Map(items.map((item) => [nameOf(item), item])).values()];
+}
+
+export function countWith<T, Field extends keyof T>(items: readonly T[], field: Field, value: T[Field]): number {
+  return items.reduce((count, item) => count + Number(item[field] === value), 0);
+}

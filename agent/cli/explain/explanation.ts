@@ -1,6 +1,6 @@
 // Picks, from all that a node decided, what bears on one port.
 import type { Grant } from '../../model/decisions.ts';
-import { contains, type Ports, PROTOCOLS, type Protocol } from '../../model/ports.ts';
+import { contains, covers, isOn, type Ports, PROTOCOLS, type Protocol } from '../../model/ports.ts';
 import type { DecisionView, NodeView, ProblemView, RefusalView, Status } from '../../model/status.ts';
 
 export interface Question {
@@ -45,17 +45,13 @@ export function explanations(
     (one) =>
       [one.decisions, one.external, one.closedClaims, one.refusals, one.recentClients].some(
         ({ length }) => length > 0,
-      ) || others.some((ports) => isOn(ports, one)),
+      ) || covers(others, one.protocol, port),
   );
   return inUse.length > 0 ? inUse : [explanation(port, 'tcp', view)];
 }
 
-export function isOn(ports: Ports, { port, protocol }: Pick<Explanation, 'port' | 'protocol'>): boolean {
-  return ports.protocol === protocol && contains(ports, port);
-}
-
 function explanation(port: number, protocol: Protocol, view: NodeState): Explanation {
-  const onPort = (ports: Ports): boolean => isOn(ports, { port, protocol });
+  const onPort = (ports: Ports): boolean => isOn(ports, protocol, port);
   const decisions = view.ports.filter(onPort);
   const external = view.external.filter(onPort);
   const closedClaims = [...view.shadowed, ...view.withheld].filter(onPort);

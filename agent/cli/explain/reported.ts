@@ -4,11 +4,11 @@ import { locate } from '../../cluster/api/locate.ts';
 import { Judge, type State } from '../../fleet/reports/states.ts';
 import { readFleet } from '../../fleet/reports/watch.ts';
 import type { Exposed } from '../../model/port-report.ts';
-import { contains, formatPorts } from '../../model/ports.ts';
+import { formatPorts, isOn } from '../../model/ports.ts';
 import type { ApiLocation } from '../../model/settings.ts';
 import { Fatal } from '../../util/errors.ts';
 import { ageOf, columns, keyword, line, type Piece } from '../terminal.ts';
-import { type Explanation, isOn, type Question } from './explanation.ts';
+import type { Explanation, Question } from './explanation.ts';
 
 /** `report` in `explain -o json`. */
 export interface Reported {
@@ -35,7 +35,7 @@ export async function readReport(
     const all = judged.exposed();
     if (all === 'unreadable') return "The node's PortReport is unreadable, so nothing here is reported.";
     const { state, reason, report } = judged;
-    const exposed = all.filter((item) => contains(item, port) && item.protocol === (protocol ?? item.protocol));
+    const exposed = all.filter((item) => isOn(item, protocol ?? item.protocol, port));
     return { state, reason, mode: report.mode, version: report.version, lastSeen: report.seen.time, exposed };
   } catch (error) {
     if (error instanceof Fatal) return `The node's PortReport could not be read: ${error.message}.`;
@@ -45,7 +45,7 @@ export async function readReport(
 
 export function reportedLines(node: string, asked: Explanation, report: Reported): string[] {
   const { state, reason, mode, version, lastSeen } = report;
-  const exposed = report.exposed.filter((item) => isOn(item, asked));
+  const exposed = report.exposed.filter((item) => isOn(item, asked.protocol, asked.port));
   const verb = state === 'current' ? 'is' : 'was';
   const word = exposed.length > 0 ? keyword('open', 'exposed') : keyword('closed', 'not exposed');
   const steps: Piece[][] = [

@@ -3,6 +3,7 @@ import { FAMILIES } from '../../model/addresses.ts';
 import {
   type Decision,
   type ExternalDecision,
+  isRestricted,
   limitOf,
   lookupIn,
   type Outcome,
@@ -150,10 +151,6 @@ function unguarded(before: Outcome, next: Outcome | undefined): ChangedPort[] {
       return pass.protocol === 'udp' && !(old && sameData(limitOf(old), limitOf(pass)));
     })
     .map((ports) => ({ ports, cause: 'released' }));
-}
-
-function isRestricted(decision: Decision): boolean {
-  return decision.state === 'closed' || limitOf(decision) !== undefined;
 }
 
 function withdrawal(decision: Decision, podAddresses?: readonly string[], backends?: Backends[]): ChangedPort {

@@ -1,5 +1,5 @@
 // Sorts one listing of conntrack into the fewest commands that end the stale flows and no others. No I/O.
-import { contains, type Protocol, portKey } from '../../model/ports.ts';
+import { isOn, type Protocol, portKey } from '../../model/ports.ts';
 import { cached, groupBy, NONE } from '../../util/collections.ts';
 import type { ChangedPort } from './changed-ports.ts';
 import { type Ending, type Flow, type FlowFilter, isBlocked } from './conntrack.ts';
@@ -128,7 +128,7 @@ export class CleanupPlan {
     const single = this.#single.get(key) ?? NONE;
     if (this.#ranges.length === 0) return single;
     return cached(this.#onPort, key, () => {
-      const inRange = this.#ranges.filter(({ ports }) => ports.protocol === protocol && contains(ports, port));
+      const inRange = this.#ranges.filter(({ ports }) => isOn(ports, protocol, port));
       return inRange.length === 0 ? single : [...single, ...inRange];
     });
   }

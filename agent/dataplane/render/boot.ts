@@ -2,9 +2,9 @@
 // written by a newer nft can crash kube-proxy's older one, so there are plain rules only.
 
 import { FAMILIES, familyOf } from '../../model/addresses.ts';
-import { type Decision, type Grant, limitOf, type Pass } from '../../model/decisions.ts';
+import { type Decision, type Grant, isRestricted, limitOf, type Pass } from '../../model/decisions.ts';
 import type { Enforced } from '../../model/enforced.ts';
-import { covers, formatSpan, onePort, type Ports, PROTOCOLS } from '../../model/ports.ts';
+import { covers, formatSpan, type Ports, PROTOCOLS } from '../../model/ports.ts';
 import { cached } from '../../util/collections.ts';
 import { fieldsText } from './element.ts';
 import { isServedByOthers } from './elements.ts';
@@ -14,7 +14,7 @@ import { AFTER_NAT, ipvsForwarded } from './rules/cutting.ts';
 import { Labels, TAGS } from './rules/labels.ts';
 import { type Chain, IP } from './rules/phrases.ts';
 import { TABLE_NAME } from './schema.ts';
-import { uplinksOf } from './shared.ts';
+import { portsOfServices, uplinksOf } from './shared.ts';
 import { chainsText } from './transaction.ts';
 
 const CLOSE = 'goto boot_close';
@@ -33,7 +33,7 @@ export function bootRuleset(enforced: Enforced): string {
 /** The hooks, just behind the agent's own should those be there, and the ways to close. */
 function closingChains({ outcome, records: { node }, addresses, rules }: Enforced): Chain[] {
   const healthChecks = [...outcome.decisions, ...outcome.shadowed].filter(
-    (decision) => decision.kind === 'healthCheck' && (decision.state === 'closed' || limitOf(decision)),
+    (port) => port.kind === 'healthCheck' && isRestricted(port),
   );
   const verdicts = { release: 'goto boot_release', refuse: 'goto boot_refuse' };
   const notUplink = uplinksOf(addresses).map((link) => `iifname != "${link}" `);
@@ -59,7 +59,7 @@ function closingChains({ outcome, records: { node }, addresses, rules }: Enforce
 /** IPVS acts after our NAT rules, and may send a released connection on to a pod, or to a hostNetwork pod's port. */
 function ipvsChains({ outcome: { decisions, shadowed, external }, rules }: Enforced): Chain[] {
   const labels = new Labels(rules);
-  const watched = [...decisions, ...shadowed, ...external].filter((port) => port.state === 'closed' || limitOf(port));
+  const watched = [...decisions, ...shadowed, ...external].filter(isRestricted);
   return [
     {
       name: 'boot_ipvs',
@@ -136,10 +136,9 @@ function portChains({ outcome, addresses, rules: settings }: Enforced): Chain[] 
     ...closedPorts,
     ...guarding('jump boot_open', ...rulesFor(passes, 'accept'), ...guard),
   ];
-  const widePorts = oversized.flatMap(({ ports }) => ports.map(({ protocol, port }) => onePort(protocol, port)));
   return [
     ...limits.values(),
-    { name: 'boot_oversized', rules: rulesFor(widePorts, CLOSE) },
+    { name: 'boot_oversized', rules: rulesFor(portsOfServices(oversized), CLOSE) },
     { name: 'boot_open', rules: selected ? rulesFor(open, 'accept') : [] },
     { name: 'boot_outside', rules: outside },
     { name: 'boot_inside', rules: inside },

@@ -3,7 +3,7 @@
 
 import type { Family } from '../../model/addresses.ts';
 import type { Forwarded, ServiceTarget } from '../../model/decisions.ts';
-import type { Backend, Backends } from '../../model/enforced.ts';
+import { type Backend, type Backends, backendName } from '../../model/enforced.ts';
 import { keyOf, type Service } from '../../model/objects.ts';
 import { onePort } from '../../model/ports.ts';
 import { cached } from '../../util/collections.ts';
@@ -203,8 +203,4 @@ export class Route {
   #add(set: NftSet, key: readonly Field[], value?: readonly Field[]): void {
     this.elements.push(element(set, key, value));
   }
-}
-
-function backendName({ address, port }: Backend): string {
-  return port === undefined ? address : `${address} ${port}`;
 }

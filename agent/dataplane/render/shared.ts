@@ -3,6 +3,7 @@
 import { familyOf } from '../../model/addresses.ts';
 import { type ExternalDecision, type Forwarded, limitOf, lookupIn, type Outcome } from '../../model/decisions.ts';
 import { addressesOfPod, backendsOfTarget, type Desired } from '../../model/enforced.ts';
+import type { Service } from '../../model/objects.ts';
 import { onePort, type Ports } from '../../model/ports.ts';
 import { sameItems } from '../../util/collections.ts';
 import { type Element, element } from './element.ts';
@@ -109,13 +110,13 @@ export function uplinksOf({ uplinks = [] }: Desired['addresses']): string[] {
   return uplinks.filter((link) => /^\w[\w.@+-]*$/.test(link));
 }
 
+export function portsOfServices(services: readonly Service[]): Ports[] {
+  return services.flatMap(({ ports }) => ports.map(({ protocol, port }) => onePort(protocol, port)));
+}
+
 /** Ports that are closed on some address, or for some owner, and may yet be forwarded for another. */
 function closedElsewhere({ shadowed, external, oversized }: Outcome): Ports[] {
-  return [
-    ...shadowed,
-    ...external.filter(({ state }) => state === 'closed'),
-    ...oversized.flatMap(({ ports }) => ports.map(({ protocol, port }) => onePort(protocol, port))),
-  ];
+  return [...shadowed, ...external.filter(({ state }) => state === 'closed'), ...portsOfServices(oversized)];
 }
 
 function externalElements({ external, oversized }: Outcome, own: readonly string[], observe: boolean): Element[] {
@@ -130,9 +131,7 @@ function externalElements({ external, oversized }: Outcome, own: readonly string
       ...(listed ? [element(closed ? sets.closedAddresses : sets.openAddresses, [decision.hostIP, ...port])] : []),
     ];
   };
-  const widePorts = oversized.flatMap(({ ports }) =>
-    ports.map(({ protocol, port }) => portFields(onePort(protocol, port))),
-  );
+  const widePorts = portsOfServices(oversized).map(portFields);
   return [
     ...external.flatMap(ofDecision),
     ...inSet('oversizedAddresses', wide),

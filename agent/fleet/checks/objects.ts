@@ -2,12 +2,12 @@
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import { ANNOTATIONS, describeOwner, keyOf, type ObjectRef, type Service } from '../../model/objects.ts';
 import { CLUSTER_IP_KEYS, claimsOfService, podClaims, unknownAnnotation } from '../../policy/claims.ts';
+import { hasTooManyToList } from '../../policy/service-on-node.ts';
 import { some } from '../../util/text.ts';
 import { hasTiers } from '../backends.ts';
 import { error, note, warning } from '../diagnostics.ts';
 import { nodePortsOf } from '../gateways.ts';
 import type { Inventory, Listed } from '../inventory.ts';
-import { hasTooManyToList } from '../shared-addresses.ts';
 
 const KEYS: readonly string[] = Object.values(ANNOTATIONS);
 const POD_KEYS: readonly string[] = [ANNOTATIONS.publish, ANNOTATIONS.published];

@@ -3,11 +3,11 @@ import { type Claim, type Forwarded, type Grant, limitOf, type Open, type Pass }
 import { keyOf, type Named, type Node, type Service } from '../../model/objects.ts';
 import { formatPorts, onePort } from '../../model/ports.ts';
 import { claimsOfService } from '../../policy/claims.ts';
+import { balancedPort } from '../../policy/host-ports.ts';
 import { nodeContext } from '../../policy/node-context.ts';
-import { serviceOnNode } from '../../policy/service-on-node.ts';
+import { hasTooManyToList, serviceOnNode } from '../../policy/service-on-node.ts';
 import { KUBERNETES_NODE_PORTS } from '../../policy/warnings.ts';
 import type { Scenario } from '../scenario.ts';
-import { hasTooManyToList } from '../shared-addresses.ts';
 
 /** One port of one owner, for some clients. Only ports that pass the guard unclaimed have no owner. */
 export interface Need extends Pick<Grant, 'from' | 'interfaces'> {
@@ -70,11 +70,8 @@ function portOf(claim: Claim, scenario: Scenario): string {
 }
 
 /** Policies judge a k3s ServiceLB pod's hostPort as its Service's port. */
-function balancedBy({ owner, kind, protocol, first }: Claim, { inventory }: Scenario): Service | undefined {
-  if (owner.kind !== 'Pod' || kind !== 'hostPort') return undefined;
-  const service = inventory.services.get(owner.serviceLbFor ?? '')?.service;
-  const trusted = service && ['kube-system', service.namespace].includes(owner.namespace);
-  return trusted && service.ports.some((port) => port.protocol === protocol && port.port === first)
-    ? service
-    : undefined;
+function balancedBy(claim: Claim, { inventory }: Scenario): Service | undefined {
+  if (claim.owner.kind !== 'Pod' || claim.kind !== 'hostPort') return undefined;
+  const service = inventory.services.get(claim.owner.serviceLbFor ?? '')?.service;
+  return service && balancedPort(claim, service) && service;
 }

@@ -1,6 +1,7 @@
 // The forgiving list syntax that the port annotations share: JSON, YAML flow style or plain text.
 
 import { MAX_ITEMS } from '../../model/limits.ts';
+import { groupBy } from '../../util/collections.ts';
 import { quote, trimWhere } from '../../util/text.ts';
 import type { Flaws, Parsed } from './flaws.ts';
 
@@ -34,18 +35,15 @@ export function unwrap(text: string): string {
 
 /** Finds ports by name or, failing that, by number. A number can stand for a TCP and a UDP port at once. */
 export class PortNames<T extends { readonly name: string }> {
-  readonly #byName = new Map<string, T[]>();
-  readonly #byNumber = new Map<string, T[]>();
+  readonly #byName: Map<string, readonly T[]>;
+  readonly #byNumber: Map<string, readonly T[]>;
   /** The valid keys, for messages. */
   readonly valid: string;
 
   constructor(ports: readonly T[], numberOf: (port: T) => number) {
-    const add = (index: Map<string, T[]>, key: string, port: T): unknown =>
-      index.get(key)?.push(port) ?? index.set(key, [port]);
-    for (const port of ports) {
-      if (port.name !== '') add(this.#byName, port.name, port);
-      add(this.#byNumber, `${numberOf(port)}`, port);
-    }
+    this.#byName = groupBy(ports, ({ name }) => name);
+    this.#byName.delete('');
+    this.#byNumber = groupBy(ports, (port) => `${numberOf(port)}`);
     const listed = ports
       .slice(0, MAX_NAMES_LISTED)
       .map((port) => (port.name === '' ? `${numberOf(port)}` : `${port.name} (${numberOf(port)})`));

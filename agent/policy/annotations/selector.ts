@@ -110,14 +110,8 @@ function parseRequirement(tokens: readonly string[]): Requirement | string {
 export function isLabelKey(key: string): boolean {
   const slash = key.indexOf('/');
   if (!LABEL_NAME.test(key.slice(slash + 1))) return false;
-  if (slash < 0) return true;
-  return (
-    slash <= 253 &&
-    key
-      .slice(0, slash)
-      .split('.')
-      .every((label) => DNS_LABEL.test(label))
-  );
+  const prefix = slash < 0 ? [] : key.slice(0, slash).split('.');
+  return slash <= 253 && prefix.every((label) => DNS_LABEL.test(label));
 }
 
 export function isLabelValue(value: string): boolean {

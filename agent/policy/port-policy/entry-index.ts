@@ -3,7 +3,7 @@ import type { Claim } from '../../model/decisions.ts';
 import type { Named } from '../../model/objects.ts';
 import { matchesPatterns, type Patterns } from '../../model/patterns.ts';
 import { PortMap } from '../../model/port-map.ts';
-import { MAX_PORT, PROTOCOLS } from '../../model/ports.ts';
+import { covers, MAX_PORT, PROTOCOLS } from '../../model/ports.ts';
 import { cached, groupBy } from '../../util/collections.ts';
 import type { Entry } from './parse.ts';
 import { type Piece, piecesOf } from './pieces.ts';
@@ -89,11 +89,7 @@ class GroupsByPrefix {
 }
 
 export function allowsPort({ ports }: Entry, { protocol, first, name }: Claim): boolean {
-  if (ports === undefined || (name !== undefined && ports.names.has(name))) return true;
-  for (const allowed of ports.numbers) {
-    if (allowed.first <= first && first <= allowed.last && allowed.protocol === protocol) return true;
-  }
-  return false;
+  return ports === undefined || (name !== undefined && ports.names.has(name)) || covers(ports.numbers, protocol, first);
 }
 
 function matches(patterns: Patterns | undefined, name: string): boolean {

@@ -4,6 +4,7 @@ import type { BackendCounts, Digests, PortReport, ReportedFlags } from '../../mo
 import { type PolicySettings, watchesPods } from '../../model/settings.ts';
 import { digestOfAllLabels, digestOfAllServices } from '../../policy/digests.ts';
 import { exposedBy, exposedWithoutRules } from '../../policy/exposure.ts';
+import { countWith } from '../../util/collections.ts';
 import { VERSION } from '../../util/version.ts';
 
 export const NO_DIGESTS: Digests = { node: '', policies: '', pods: '', services: '' };
@@ -41,9 +42,7 @@ export function reportOf({ desired, digests, syncsFail, backends, flags, bootID,
     },
     counts: {
       exposed: exposed.length,
-      closed: enforcing
-        ? [...outcome.decisions, ...outcome.external].filter(({ state }) => state === 'closed').length
-        : 0,
+      closed: enforcing ? countWith([...outcome.decisions, ...outcome.external], 'state', 'closed') : 0,
       problems: outcome.problems.length,
       refusals: outcome.refusals.length,
       awaitingEndpoints: desired.unreadSlices.size,
@@ -58,10 +57,6 @@ export function reportedFlags(settings: PolicySettings): ReportedFlags {
 }
 
 export function countBackends({ backends }: Enforced): BackendCounts {
-  const counts = { fallenBack: 0, noBackend: 0 };
-  for (const { fallenBack, empty } of backends.values()) {
-    counts.fallenBack += Number(fallenBack);
-    counts.noBackend += Number(empty);
-  }
-  return counts;
+  const services = [...backends.values()];
+  return { fallenBack: countWith(services, 'fallenBack', true), noBackend: countWith(services, 'empty', true) };
 }
