@@ -21,6 +21,11 @@ export function parsedFlag<T>(syntax: string, description: string, parse: (text:
   return flag(syntax, description).argParser(parse).default(parse(preset), preset);
 }
 
+/** The first choice is the default. */
+export function choiceFlag(syntax: string, description: string, choices: readonly [string, ...string[]]): Option {
+  return flag(syntax, description).choices(choices).default(choices[0]);
+}
+
 /** Commander takes any value of a plain switch's variable, "false" too, as true. */
 export function switchFlag(name: string, description: string): Option {
   return parsedFlag(`${name} [true|false]`, description, parseBoolean, 'false').preset('true');
@@ -44,7 +49,7 @@ export function nftFlag(): Option {
 }
 
 export function reportFlag(): Option {
-  return flag('--report <on|off>', "write this node's PortReport").choices(['on', 'off']).default('on');
+  return choiceFlag('--report <on|off>', "write this node's PortReport", ['on', 'off']);
 }
 
 /** Parses to an `ApiLocation`. */
@@ -63,15 +68,11 @@ export function apiFlags(): Option[] {
 export function policyFlags(): Option[] {
   return [
     flag('--pool-label <key>', "the Node label that names a node's pool").default('apps.openyurt.io/nodepool'),
-    flag('--orphan-nodes <state>', 'Services with a listen rule, on a node in no pool')
-      .choices(['open', 'closed'])
-      .default('open'),
-    flag('--serve <which>', 'forward only what asks for it, or every open NodePort')
-      .choices(['requested', 'all'])
-      .default('requested'),
+    choiceFlag('--orphan-nodes <state>', 'Services with a listen rule, on a node in no pool', ['open', 'closed']),
+    choiceFlag('--serve <which>', 'forward only what asks for it, or every open NodePort', ['requested', 'all']),
     parsedFlag('--guard-range <range|off>', 'ports that stay closed until decided', parseSpanOrOff, '30000-32767'),
     parsedFlag('--protected-ports <list>', 'ports that are never forwarded', parsePortList, PROTECTED_PORTS),
-    flag('--host-ports <on|off>', "forward pods' hostPorts").choices(['on', 'off']).default('on'),
+    choiceFlag('--host-ports <on|off>', "forward pods' hostPorts", ['on', 'off']),
     parsedFlag('--publish-range <range|off>', 'ports for poolport.dev/publish', parseSpanOrOff, '63000-65535'),
   ];
 }
@@ -79,9 +80,7 @@ export function policyFlags(): Option[] {
 /** Parses to the rest of `RuleSettings`. */
 export function programFlags(): Option[] {
   return [
-    flag('--closed <action>', 'what a client meets on a closed port')
-      .choices(['release', 'reject', 'drop'])
-      .default('release'),
+    choiceFlag('--closed <action>', 'what a client meets on a closed port', ['release', 'reject', 'drop']),
     parsedFlag(
       '--nodeport-addresses <primary|all|CIDRs>',
       'where Service ports are forwarded',

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { PATTERN } from '../model/patterns.ts';
-import { flag } from './flags.ts';
+import { choiceFlag, flag } from './flags.ts';
 
 interface CommandSpec {
   readonly description: string;
@@ -19,7 +19,7 @@ export function defineCommand(name: string, spec: CommandSpec): Command {
 }
 
 export function outputFlag(...formats: [preset: string, ...others: string[]]): Option {
-  return flag('-o, --output <format>', 'how to print').choices(formats).default(formats[0]);
+  return choiceFlag('-o, --output <format>', 'how to print', formats);
 }
 
 export function filenameFlags(): Option[] {

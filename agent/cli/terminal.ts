@@ -64,6 +64,11 @@ export function print(text: string): void {
   process.stdout.write(text);
 }
 
+/** One line on stderr, for what does not end the command. */
+export function complain(message: string): void {
+  console.error(`poolport: ${printable(message)}`);
+}
+
 export function duration(seconds: number): string {
   if (seconds < 120) return `${Math.max(0, Math.round(seconds))}s`;
   if (seconds < 7200) return `${Math.round(seconds / 60)}m`;

@@ -3,7 +3,8 @@
 import type { Grant } from '../model/decisions.ts';
 import { formatPorts } from '../model/ports.ts';
 import { type ClaimView, MAX_LAG_SECONDS, type PortStatus, type Status } from '../model/status.ts';
-import { some } from '../util/text.ts';
+import { countWith } from '../util/collections.ts';
+import { count, some } from '../util/text.ts';
 
 export const MODE_MEANINGS: Readonly<Record<Status['mode'], string>> = {
   enforce: 'enforce',
@@ -35,4 +36,13 @@ export function describeTier({ index, name }: NonNullable<PortStatus['tier']>): 
 export function describeDelay({ syncFailing, lagSeconds }: Status): string | undefined {
   if (syncFailing) return `syncs have been failing for ${lagSeconds} s`;
   return lagSeconds >= MAX_LAG_SECONDS ? `a change has waited ${lagSeconds} s for the kernel` : undefined;
+}
+
+/** Such as `1 error, 2 notes`. Empty when there is none. */
+export function countSeverities(found: readonly { readonly severity: string }[]): string {
+  const nouns = { error: 'error', warning: 'warning', note: 'note', unseen: 'blind spot' };
+  const amounts = Object.entries(nouns).map(
+    ([severity, noun]) => [countWith(found, 'severity', severity), noun] as const,
+  );
+  return amounts.flatMap(([amount, noun]) => (amount > 0 ? count(amount, noun) : [])).join(', ');
 }

@@ -11,3 +11,5 @@ export function packageFile(path: string): string {
   }
   return join(dir, path);
 }
+
+export const poolportPath = (): string => packageFile('dist/poolport.js');

@@ -1,6 +1,5 @@
 /** The nodes and pods that the tour runs on. They need no clean-up: the kernel removes them when the process exits. */
 import { join } from 'node:path';
-import { poolportPath } from './agent.ts';
 import type { Daemon } from './daemon.ts';
 import { isOk } from './http.ts';
 import { SCRATCH_DIR } from './isolation.ts';
@@ -19,6 +18,7 @@ import {
   type NodeNamespace,
   routeToPods,
 } from './network/topology.ts';
+import { poolportPath } from './package-files.ts';
 
 export type DemoNode = NodeNamespace & { pool: string | undefined; readonly agent: Daemon };
 export type DemoPod = Namespace & { readonly node: DemoNode; readonly server: Daemon };
@@ -44,9 +44,7 @@ export class Stage {
 
     const dir = join(SCRATCH_DIR, name);
     const flags = ['--node-name', name, '--state-dir', dir, '--cni-cache-dir', join(dir, 'cni'), ...cluster.agentFlags];
-    const agent = host.start([process.execPath, poolportPath(), 'run', ...flags], {
-      name: 'poolport',
-    });
+    const agent = host.start([process.execPath, poolportPath(), 'run', ...flags], { name: 'poolport' });
     await agent.until('readiness', () => isOk(`http://${host.addresses.IPv4}:9744/readyz`));
 
     const node = Object.assign(host, { agent });

@@ -3,7 +3,7 @@ import { describeOwner, type ObjectRef } from '../model/objects.ts';
 import { cached } from '../util/collections.ts';
 import { compareText } from '../util/text.ts';
 
-export const SEVERITIES = ['error', 'warning', 'note'] as const;
+const SEVERITIES = ['error', 'warning', 'note'] as const;
 
 /** One item of `findings` in `plan -o json`. */
 export interface DiagnosticView extends Pick<Diagnostic, 'severity' | 'code'> {

@@ -12,6 +12,7 @@ import { lockStateDir } from '../../state/lock.ts';
 import { systemClock } from '../../util/clock.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
 import { systemExec } from '../../util/exec.ts';
+import { complain } from '../terminal.ts';
 
 export async function cleanup(stateDir: string, programs: readonly string[]): Promise<void> {
   // A running agent would put the table straight back.
@@ -38,7 +39,7 @@ export async function cleanup(stateDir: string, programs: readonly string[]): Pr
   }
   const refused = closed.map((ports) => ({ ports, cause: 'released' as const }));
   await new Sweeper(systemExec, systemClock).sweep(refused).catch((error) => {
-    console.error(`poolport: UDP clients that were refused must pause or reconnect (${messageOf(error)})`);
+    complain(`UDP clients that were refused must pause or reconnect (${messageOf(error)})`);
   });
   console.log(`removed table inet poolport and the saved state in ${stateDir}`);
 }

@@ -1,7 +1,7 @@
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import { messageOf } from '../../util/errors.ts';
-import { count } from '../../util/text.ts';
 import { columns, json, keyword, line, type Piece, paragraphs, print, styled } from '../terminal.ts';
+import { countSeverities } from '../wording.ts';
 import { checkAgent, checkSource } from './cluster.ts';
 import { MissingFlag, unseen } from './diagnostics.ts';
 import { checkDnat } from './dnat.ts';
@@ -52,7 +52,7 @@ export async function doctor(options: DoctorOptions): Promise<void> {
   });
   const user = 'ready' in facts.agent ? 'The agent uses' : 'An agent would use';
   const inUse = nft ? [line(`${user} ${nft.program}, version ${nft.version}.`)] : [];
-  print(paragraphs(columns(rows), inUse, [summary(all)]));
+  print(paragraphs(columns(rows), inUse, [`${countSeverities(all) || 'No findings'}.`]));
 }
 
 /** A check that cannot run says so, and never counts as passed. What was not seen is printed as its own severity. */
@@ -63,12 +63,4 @@ async function attempt(check: Check, facts: Facts): Promise<Row[]> {
     const fix = error instanceof MissingFlag ? error.fix : 'fix that, and run doctor again';
     return [{ ...unseen(`not checked: ${messageOf(error)}`, fix), severity: 'unseen' }];
   }
-}
-
-function summary(findings: readonly Row[]): string {
-  const parts = ['error', 'warning', 'note', 'unseen'].flatMap((severity) => {
-    const amount = findings.filter((finding) => finding.severity === severity).length;
-    return amount === 0 ? [] : count(amount, severity === 'unseen' ? 'blind spot' : severity);
-  });
-  return `${parts.join(', ') || 'No findings'}.`;
 }

@@ -1,13 +1,10 @@
 import type { Diagnostic } from '../../model/diagnostics.ts';
 
-export const error = (code: string, cause: string, fix: string): Diagnostic => ({
-  severity: 'error',
-  code,
-  cause,
-  fix,
-});
-export const warning: typeof error = (code, cause, fix) => ({ severity: 'warning', code, cause, fix });
-export const note: typeof error = (code, cause, fix) => ({ severity: 'note', code, cause, fix });
+type Make = (code: string, cause: string, fix: string) => Diagnostic;
+
+export const error: Make = (code, cause, fix) => ({ severity: 'error', code, cause, fix });
+export const warning: Make = (code, cause, fix) => ({ severity: 'warning', code, cause, fix });
+export const note: Make = (code, cause, fix) => ({ severity: 'note', code, cause, fix });
 
 /** What a check could not look at. Its fix tells how a person can. */
 export const unseen = (cause: string, fix: string): Diagnostic => note('unseen', cause, fix);

@@ -8,7 +8,7 @@ import { parsePatterns } from '../../model/patterns.ts';
 import type { Exposed } from '../../model/port-report.ts';
 import { overlaps, type Ports } from '../../model/ports.ts';
 import type { ApiLocation } from '../../model/settings.ts';
-import { print } from '../terminal.ts';
+import { complain, print } from '../terminal.ts';
 import { NO_CRD } from '../unconfirmed-nodes.ts';
 import { csvOf, jsonOf } from './exports.ts';
 import { tablesOf } from './tables.ts';
@@ -27,7 +27,7 @@ export async function fleet(options: FleetOptions): Promise<void> {
   const now = client.serverTime();
   const nodes = new Judge(view, { poolLabel, pools: pool && parsePatterns(pool) }).states(now);
   checkSelection(nodes, view, options);
-  if (lacksReportCrd) console.error(`poolport: ${NO_CRD}`);
+  if (lacksReportCrd) complain(NO_CRD);
   // Set first, since a closed pipe ends the program.
   if (nodes.some(({ state }) => state !== 'current')) process.exitCode = 1;
 

@@ -3,6 +3,7 @@ import { type DiagnosticView, keyOfDiagnostic, mergeDiagnostics } from '../../fl
 import { addFiles, type InputOptions, load, loadCluster } from '../../fleet/load.ts';
 import { makePlan } from '../../fleet/plan.ts';
 import { Scenario, type ScenarioOptions } from '../../fleet/scenario.ts';
+import type { Diagnostic } from '../../model/diagnostics.ts';
 import { Fatal } from '../../util/errors.ts';
 import { currentNamespace } from '../namespace.ts';
 import { print } from '../terminal.ts';
@@ -44,16 +45,13 @@ async function diff(options: PlanOptions): Promise<Result> {
   const inventory = await loadCluster(options);
   const before = new Scenario(inventory, { ...options, relabel: [], pool: undefined });
   const old = makePlan(before).diagnostics.filter(({ code }) => !CAVEATS.includes(code));
-  const known = new Set(old.map((diagnostic) => `${diagnostic.pool} ${keyOfDiagnostic(diagnostic)}`));
+  const keyInPool = (diagnostic: Diagnostic): string => `${diagnostic.pool} ${keyOfDiagnostic(diagnostic)}`;
+  const known = new Set(old.map(keyInPool));
 
   await addFiles(inventory, { ...options, namespace: options.namespace ?? (await currentNamespace(options)) });
   const after = new Scenario(inventory, options, before.rows);
-  const diagnostics = mergeDiagnostics([
-    ...makePlan(after).diagnostics.filter(
-      (diagnostic) => !known.has(`${diagnostic.pool} ${keyOfDiagnostic(diagnostic)}`),
-    ),
-    ...newlyGuarded(before, after),
-  ]);
+  const fresh = makePlan(after).diagnostics.filter((diagnostic) => !known.has(keyInPool(diagnostic)));
+  const diagnostics = mergeDiagnostics([...fresh, ...newlyGuarded(before, after)]);
   const render = options.output === 'json' ? diffAsJson : diffAsText;
   return { text: render(compareScenarios(before, after), diagnostics), diagnostics };
 }

@@ -1,5 +1,5 @@
 import type { Change, FleetChange, Move } from '../../fleet/changes.ts';
-import { type DiagnosticView, SEVERITIES } from '../../fleet/diagnostics.ts';
+import type { DiagnosticView } from '../../fleet/diagnostics.ts';
 import { alikePools, groupsFor, isMixed, total } from '../../fleet/groups.ts';
 import { OTHER_POOLS } from '../../fleet/nodes.ts';
 import type { Plan, Pool } from '../../fleet/plan.ts';
@@ -9,6 +9,7 @@ import { cached, groupBy } from '../../util/collections.ts';
 import { compareText, count, some } from '../../util/text.ts';
 import { detailLines, diagnosticLines, nameOfPool, ROW_HEADINGS, rowCells } from '../plan-wording.ts';
 import { columns, keyword, line, type Piece, paragraphs, styled, table } from '../terminal.ts';
+import { countSeverities } from '../wording.ts';
 
 /** With more groups of pools than this, columns give way to a list for each port. */
 const MAX_COLUMNS = 6;
@@ -42,7 +43,7 @@ export function planAsText(plan: Plan, moves: readonly Move[], diagnostics: read
   const nodes = plan.pools.reduce((sum, { nodes }) => sum + nodes.length, 0);
   const scope = nodes > 0 ? ` on ${count(nodes, 'node')} in ${count(named, 'pool')}` : '';
   return paragraphs(...body, footnotes.lines(), tierTable(plan), diagnostics.flatMap(diagnosticLines), [
-    `${count(plan.rows.length, 'claim')}${scope}: ${countProblems(diagnostics) || 'no problems'}.`,
+    `${count(plan.rows.length, 'claim')}${scope}: ${countSeverities(diagnostics) || 'no problems'}.`,
   ]);
 }
 
@@ -66,7 +67,7 @@ export function diffAsText(changes: readonly FleetChange[], diagnostics: readonl
     rows.length > 0 ? table(['CHANGE', ...ROW_HEADINGS, 'BEFORE', 'AFTER', 'POOLS'], rows) : [],
     footnotes.lines(),
     diagnostics.flatMap(diagnosticLines),
-    [`${summary}${rest}: ${countProblems(diagnostics) || 'no new problems'}.`],
+    [`${summary}${rest}: ${countSeverities(diagnostics) || 'no new problems'}.`],
   );
 }
 
@@ -151,12 +152,4 @@ function changeCells({ row, before, after }: Change, footnotes: Footnotes): Piec
   const cell = (verdict: Verdict | undefined): Piece =>
     verdict ? keyword(verdict.state, verdict.state + footnotes.markOf(verdict)) : '-';
   return [...rowCells(row), cell(before), cell(after)];
-}
-
-function countProblems(diagnostics: readonly DiagnosticView[]): string {
-  const found = SEVERITIES.flatMap((severity) => {
-    const amount = diagnostics.filter((diagnostic) => diagnostic.severity === severity).length;
-    return amount > 0 ? count(amount, severity) : [];
-  });
-  return found.join(', ');
 }

@@ -8,7 +8,7 @@ import { type SuggestedPolicy, suggestPolicies } from '../../fleet/suggest/polic
 import { Fatal } from '../../util/errors.ts';
 import { printable, some } from '../../util/text.ts';
 import { diagnosticLines, rowCells } from '../plan-wording.ts';
-import { json, paragraphs, print } from '../terminal.ts';
+import { complain, json, paragraphs, print } from '../terminal.ts';
 
 export interface SuggestOptions extends InputOptions, ScenarioOptions {
   readonly output: 'yaml' | 'json';
@@ -39,7 +39,7 @@ export async function suggest(options: SuggestOptions): Promise<void> {
   );
   if (changes.length === 0) return;
   const ports = changes.map(({ row }) => `${rowCells(row)[0]} of ${row.owner}`);
-  console.error(printable(`poolport: this would change ${some(ports)}; see "poolport plan --diff -f" and edit it`));
+  complain(`this would change ${some(ports)}; see "poolport plan --diff -f" and edit it`);
   process.exitCode = 1;
 }
 

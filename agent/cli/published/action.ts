@@ -5,10 +5,10 @@ import { Reflector } from '../../cluster/api/reflector.ts';
 import type { Span } from '../../model/ports.ts';
 import type { ApiLocation } from '../../model/settings.ts';
 import { Fatal, messageOf } from '../../util/errors.ts';
-import { count, printable } from '../../util/text.ts';
+import { count } from '../../util/text.ts';
 import { Backoff, sleep, Wakeup } from '../../util/wait.ts';
 import { currentNamespace } from '../namespace.ts';
-import { print } from '../terminal.ts';
+import { complain, print } from '../terminal.ts';
 import { endpointsOf, type PublishedEndpoint } from './endpoints.ts';
 import { type Format, format } from './formats.ts';
 import { reload, replaceFile } from './output.ts';
@@ -55,7 +55,7 @@ export async function published(options: PublishedOptions): Promise<void> {
   if (byPod.flat().some(({ protocol }) => protocol === 'tcp' || options.output !== 'haproxy')) return;
   const matched = `${count(byPod.length, 'pod')} matched in ${namespace ? `namespace ${namespace}` : 'any namespace'}`;
   const wanted = `${options.output === 'haproxy' ? 'TCP ' : ''}port${port ? ` ${port}` : ''}`;
-  say(byPod.length === 0 ? matched : `${matched}, but none is ready with a published ${wanted}`);
+  complain(byPod.length === 0 ? matched : `${matched}, but none is ready with a published ${wanted}`);
 }
 
 async function list({ client, path, query, slim }: Pods): Promise<PublishedEndpoint[][]> {
@@ -90,13 +90,13 @@ async function follow({ client, ...pods }: Pods, options: PublishedOptions): Pro
       wakeup.notify();
     },
     healthy() {
-      if (trouble !== undefined) say('the API server answers again');
+      if (trouble !== undefined) complain('the API server answers again');
       trouble = undefined;
     },
     failed(error) {
       const message = describeFailure(error, client, 'pods');
       if (byPod === undefined && hasStatus(error, 401, 403)) stop.abort(new Fatal(message));
-      else if (message !== trouble) say(`${message} (the last output stays; retrying)`);
+      else if (message !== trouble) complain(`${message} (the last output stays; retrying)`);
       trouble = message;
     },
   });
@@ -117,7 +117,7 @@ async function follow({ client, ...pods }: Pods, options: PublishedOptions): Pro
       backoff.reset();
       await sleep(REST_MS, signal);
     } catch (error) {
-      say(`${messageOf(error)} (retrying)`);
+      complain(`${messageOf(error)} (retrying)`);
       await sleep(backoff.next(), signal);
     }
   }
@@ -129,8 +129,4 @@ async function deliver(text: string, options: PublishedOptions): Promise<void> {
   if (options.file === undefined) return print(text);
   await replaceFile(options.file, text);
   if (options.reload) await reload(options.reload);
-}
-
-function say(message: string): void {
-  process.stderr.write(`poolport: ${printable(message)}\n`);
 }

@@ -1,9 +1,10 @@
-import { Command } from 'commander';
+import type { Command } from 'commander';
 import { onePort } from '../../model/ports.ts';
 import { MODES, type Settings } from '../../model/settings.ts';
 import { Fatal } from '../../util/errors.ts';
 import {
   apiFlags,
+  choiceFlag,
   durationOfAtLeast,
   flag,
   nftFlag,
@@ -16,30 +17,21 @@ import {
   stateDirFlag,
   switchFlag,
 } from '../flags.ts';
+import { defineCommand } from '../options.ts';
 
 /** For a hung nft or disk; kubelet waits 30 s. */
 const SHUTDOWN_MS = 5000;
 
-const EXAMPLES = `
-Examples:
-  poolport run                                   in the DaemonSet's pod
-  poolport run --mode observe                    count what would be closed, and close nothing
-  poolport run --node-name edge-1 --manifests /etc/poolport --serve all`;
-
 export function runCommand(): Command {
-  const command = new Command('run').description("keep this node's ports in step with the cluster");
   const duration = durationOfAtLeast(1000);
-  for (const option of [
+  const manifests = flag('--manifests <path>', 'watch this file or folder instead of an API server');
+  const options = [
     nodeNameFlag(),
     ...apiFlags(),
-    flag('--manifests <path>', 'watch this file or folder instead of an API server').conflicts([
-      'kubeconfig',
-      'context',
-      'apiServer',
-    ]),
+    manifests.conflicts(['kubeconfig', 'context', 'apiServer']),
     stateDirFlag(),
     parsedFlag('--http-address <host:port>', '/metrics, /healthz and /readyz', parseHttpAddress, ':9744'),
-    flag('--mode <mode>', 'the Node label poolport.dev/mode overrides it').choices(MODES).default('enforce'),
+    choiceFlag('--mode <mode>', 'the Node label poolport.dev/mode overrides it', MODES),
     ...policyFlags(),
     ...programFlags(),
     switchFlag('--stable-addresses', "pods keep their addresses through a reboot, so the snapshot's can be trusted"),
@@ -50,10 +42,16 @@ export function runCommand(): Command {
     parsedFlag('--audit-interval <duration>', 'how often every element is compared with the kernel', duration, '5m'),
     parsedFlag('--guard-timeout <duration>', 'how long the guard outlives the agent', duration, '4m'),
     flag('--log-level <level>', 'the least that is logged').choices(['debug', 'info', 'warn', 'error']).default('info'),
-  ]) {
-    command.addOption(option);
-  }
-  return command.addHelpText('after', EXAMPLES).action(run);
+  ];
+  return defineCommand('run', {
+    description: "keep this node's ports in step with the cluster",
+    options,
+    examples: {
+      "In the DaemonSet's pod": 'poolport run',
+      'Count what would be closed, and close nothing': 'poolport run --mode observe',
+      'With no API server': 'poolport run --node-name edge-1 --manifests /etc/poolport --serve all',
+    },
+  }).action(run);
 }
 
 async function run(flags: Settings): Promise<void> {

@@ -12,7 +12,7 @@ import { Fatal } from '../../util/errors.ts';
 import { didYouMean } from '../../util/spelling.ts';
 import { count } from '../../util/text.ts';
 import { currentNamespace } from '../namespace.ts';
-import { duration, paragraphs, print } from '../terminal.ts';
+import { complain, duration, paragraphs, print } from '../terminal.ts';
 import { NO_CRD, unconfirmedTable } from '../unconfirmed-nodes.ts';
 import { Progress } from './progress.ts';
 
@@ -51,9 +51,7 @@ export async function wait(name: string | undefined, options: WaitOptions): Prom
   print(paragraphs(table, [`${nodes.length - unconfirmed.length}/${nodes.length} confirmed`]));
   if (unconfirmed.length <= options.allowUnconfirmed) return;
   // Not a `Fatal`, whose exit would cut off a table that is still in a pipe.
-  console.error(
-    `poolport: ${count(unconfirmed.length, 'node')} did not confirm in ${duration(options.timeout / 1000)}`,
-  );
+  complain(`${count(unconfirmed.length, 'node')} did not confirm in ${duration(options.timeout / 1000)}`);
   process.exitCode = 1;
 }
 

@@ -1,4 +1,5 @@
 import { LogOnce } from '../../util/log-once.ts';
+import { complain } from '../terminal.ts';
 
 const CLEAR_LINE = '\r\u001b[K';
 
@@ -6,7 +7,7 @@ const CLEAR_LINE = '\r\u001b[K';
 export class Progress {
   readonly #warning = new LogOnce((message) => {
     this.clear();
-    console.error(`poolport: ${message}`);
+    complain(message);
   });
   #shown = '';
 
