@@ -1,22 +1,21 @@
 // The one loop. Any change wakes it, and each turn takes all the changes so far into one sync.
 
-import type { Logger } from 'pino';
 import type { Source } from '../cluster/source.ts';
 import type { ClusterStore } from '../cluster/store.ts';
 import { type Dataplane, SyncError } from '../dataplane/dataplane.ts';
 import type { HostWatcher } from '../host/watcher.ts';
 import type { Desired, Enforced, Origin, Sync } from '../model/enforced.ts';
 import { bareNode, type Records } from '../model/objects.ts';
-import type { Mode, RuleSettings, Settings } from '../model/settings.ts';
+import type { Mode, RuleSettings } from '../model/settings.ts';
 import { demandsOf } from '../policy/demands.ts';
 import { Planner } from '../policy/planner.ts';
 import type { Prober } from '../probes/prober.ts';
 import type { Reporter } from '../report/reporter.ts';
 import type { SnapshotState } from '../state/snapshot-state.ts';
-import type { Clock } from '../util/clock.ts';
 import { messageOf } from '../util/errors.ts';
 import { LogOnce } from '../util/log-once.ts';
 import { Backoff, sleep, type Wakeup } from '../util/wait.ts';
+import type { DaemonContext } from './context.ts';
 import type { ModeSwitch } from './mode.ts';
 import { nextStartup, type Startup, type StartupAction, type StartupEvent, startupAt } from './startup.ts';
 
@@ -31,10 +30,7 @@ export interface Subscriber {
   failing?(attempted: Desired | undefined): void;
 }
 
-export interface Parts {
-  readonly settings: Settings;
-  readonly log: Logger;
-  readonly clock: Clock;
+export interface Parts extends Pick<DaemonContext, 'settings' | 'log' | 'clock'> {
   readonly wakeup: Wakeup;
   readonly store: ClusterStore;
   readonly source: Source;

@@ -206,12 +206,10 @@ export class Dataplane {
     if (edit) this.#auditor.editing(edit);
     const fromSnapshot = desired.origin.view !== 'live';
     let action = this.#advance({ type: 'sync', stamp, fromSnapshot, changed: edit !== undefined });
-    if (action === 'inspect')
-      action = this.#advance({
-        type: 'inspected',
-        stamp,
-        intact: await this.#step('full', () => this.#auditor.isIntact(table)),
-      });
+    if (action === 'inspect') {
+      const intact = await this.#step('full', () => this.#auditor.isIntact(table));
+      action = this.#advance({ type: 'inspected', stamp, intact });
+    }
 
     if (action === 'load') {
       const seconds = this.guard.forLoad(guard);

@@ -1,5 +1,6 @@
 // Runs the agent's own planner for nodes that it is not on.
 import type { Desired } from '../model/enforced.ts';
+import { NO_HOST_FACTS } from '../model/host.ts';
 import {
   type EndpointSlice,
   type Node,
@@ -83,14 +84,7 @@ export class Forecast {
       origin: { view: 'live', podsConfirmed: true, slicesConfirmed: true },
       // A copy, since policy/ caches megabytes of results for as long as a Node record lives.
       records: { node: { ...node }, services, pods, policies: this.policies, poolNodes, tierNodes: this.#pools },
-      host: {
-        listeners: [],
-        addresses: node.addresses,
-        uplinks: [],
-        uplinkAddresses: [],
-        sandboxes: [],
-        ipvsAddresses: undefined,
-      },
+      host: { ...NO_HOST_FACTS, addresses: node.addresses },
       rebooted: false,
       slicesOf: (service) => this.#slicesByService.get(service) ?? [],
       changedServices: new Set(),

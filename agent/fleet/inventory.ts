@@ -204,10 +204,8 @@ function patternOf({ metadata = {} }: V1Pod): string {
   const { name = '', generateName = '', labels } = metadata;
   // A Deployment's next rollout has another hash.
   const hash = `${labels?.['pod-template-hash']}-`;
-  const prefix = (generateName.endsWith(hash) ? generateName.slice(0, -hash.length) : generateName).slice(
-    0,
-    MAX_GENERATED_PREFIX,
-  );
+  const lasting = generateName.endsWith(hash) ? generateName.slice(0, -hash.length) : generateName;
+  const prefix = lasting.slice(0, MAX_GENERATED_PREFIX);
   return prefix && name.startsWith(prefix) ? `${prefix}*` : name;
 }
 

@@ -61,14 +61,9 @@ export class Rows {
     const isAuto = kind === 'published' || (['nodePort', 'healthCheck'].includes(kind) && provisional.has(first));
     const chosenFor = kind === 'published' ? claim.containerPort : provisional.get(first);
     const owner = this.#inventory.labelOf(claim.owner);
-    return cached(
-      this.#rows,
-      `${owner} ${kind} ${protocol} ${hostIP} ${isAuto ? chosenFor : `${first}-${last}`}`,
-      () => {
-        const numbers = isAuto ? { first: null, last: null, for: chosenFor } : { first, last };
-        return { protocol, ...numbers, name, hostIP, kind, owner };
-      },
-    );
+    const key = `${owner} ${kind} ${protocol} ${hostIP} ${isAuto ? chosenFor : `${first}-${last}`}`;
+    const numbers = isAuto ? { first: null, last: null, for: chosenFor } : { first, last };
+    return cached(this.#rows, key, () => ({ protocol, ...numbers, name, hostIP, kind, owner }));
   }
 
   /** There may be millions of these, so the key of each list is made once. */

@@ -1,6 +1,6 @@
 import type { Logger } from 'pino';
 import { FAMILIES } from '../model/addresses.ts';
-import type { HostFacts } from '../model/host.ts';
+import { type HostFacts, NO_HOST_FACTS } from '../model/host.ts';
 import { type Clock, systemClock } from '../util/clock.ts';
 import { messageOf, orNothing } from '../util/errors.ts';
 import { type Exec, systemExec } from '../util/exec.ts';
@@ -38,14 +38,7 @@ export class HostWatcher {
   readonly #cniChanged: Wakeup;
   readonly #unreadable: LogOnce;
   readonly #uplink = new Uplink((family) => defaultLinks(family)[0]);
-  #facts: HostFacts = {
-    listeners: [],
-    sandboxes: [],
-    ipvsAddresses: undefined,
-    addresses: [],
-    uplinkAddresses: [],
-    uplinks: [],
-  };
+  #facts = NO_HOST_FACTS;
   #listenersMatter = false;
   #ofNode: readonly string[] = [];
   #own: readonly LinkAddress[] = [];

@@ -23,6 +23,15 @@ export interface HostFacts {
   readonly ipvsAddresses: readonly string[] | undefined;
 }
 
+export const NO_HOST_FACTS: HostFacts = {
+  listeners: [],
+  addresses: [],
+  uplinkAddresses: [],
+  uplinks: [],
+  sandboxes: [],
+  ipvsAddresses: undefined,
+};
+
 /** The files of the CNI's cache that name no link, so that only the snapshot can tell their boot. */
 export interface KnownCniFiles {
   readonly seen: readonly string[];

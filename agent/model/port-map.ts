@@ -12,11 +12,8 @@ export class PortMap<T extends Ports> {
   /** Its ports must be free. */
   add(item: T): void {
     const list = this.#sorted[item.protocol];
-    list.splice(
-      firstIndex(list, ({ first }) => first > item.first),
-      0,
-      item,
-    );
+    const place = firstIndex(list, ({ first }) => first > item.first);
+    list.splice(place, 0, item);
   }
 
   at(protocol: Protocol, port: number): T | undefined {

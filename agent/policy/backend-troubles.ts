@@ -39,13 +39,8 @@ export const ALL_PROBES_FAIL: Trouble = {
 
 export function fellBack(first: string | undefined, inUse: string | undefined): Trouble {
   const cause = `tier "${first}" has no ready, healthy backend, so new connections go to tier "${inUse}"`;
-  return {
-    severity: 'warning',
-    code: 'fallen_back',
-    subject: ANNOTATIONS.backends,
-    cause,
-    fix: 'check its pods there',
-  };
+  const fix = 'check its pods there';
+  return { severity: 'warning', code: 'fallen_back', subject: ANNOTATIONS.backends, cause, fix };
 }
 
 export function noBackends(tiers: readonly string[]): Trouble {

@@ -100,17 +100,9 @@ function groupPorts(
       const [usual = 0, ...others] = new Set(numbers.values());
       const mixed = others.length > 0;
       const followed = probedPortFor(healthCheck, port);
-      const group = cached(
-        groups,
-        `${family} ${[...(mixed ? numbers : numbers.keys())].join(';')} ${followed?.port}`,
-        () => ({
-          family,
-          numbers,
-          mixed,
-          probed: followed && numbersOf(targetKey({ port: followed }, family)),
-          ports: [],
-        }),
-      );
+      const probed = followed && numbersOf(targetKey({ port: followed }, family));
+      const name = `${family} ${[...(mixed ? numbers : numbers.keys())].join(';')} ${followed?.port}`;
+      const group = cached(groups, name, () => ({ family, numbers, mixed, probed, ports: [] }));
       group.ports.push({ key, port: usual });
     }
   }

@@ -118,11 +118,8 @@ export function hashOfPod(pod: Pod | undefined): Hash {
 
 function digestOf(hashes: readonly Hash[]): string {
   const bytes = Buffer.alloc(BYTES);
-  bytes.writeUIntBE(
-    hashes.reduce((sum, one) => (sum + one) % 2 ** (8 * BYTES), 0),
-    0,
-    BYTES,
-  );
+  const total = hashes.reduce((sum, one) => (sum + one) % 2 ** (8 * BYTES), 0);
+  bytes.writeUIntBE(total, 0, BYTES);
   return bytes.toString('base64');
 }
 

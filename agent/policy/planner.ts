@@ -113,11 +113,8 @@ export class Planner {
       last?.decided.topology.addresses.stale === stale &&
       sameItems(partsOf(records, host), partsOf(last.input.records, last.input.host));
     if (unchanged) return last.decided.topology;
-    return new Topology(
-      records,
-      poolOf(records.node, this.#settings.poolLabel),
-      new AddressBook(host.sandboxes, stale),
-    );
+    const pool = poolOf(records.node, this.#settings.poolLabel);
+    return new Topology(records, pool, new AddressBook(host.sandboxes, stale));
   }
 }
 

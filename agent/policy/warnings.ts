@@ -29,13 +29,9 @@ export function serviceProblems(
   const nodePorts = settings.guardRange === 'off' ? KUBERNETES_NODE_PORTS : settings.guardRange;
   const exposed = requests.filter(({ port, to }) => contains(nodePorts, port) && port !== to.nodePort);
   for (const { port, annotation } of exposed.slice(0, 10)) {
-    problems.push(
-      annotationProblem(owner, annotation, {
-        severity: 'warning',
-        cause: `port ${port} is inside the NodePort range ${formatSpan(nodePorts)}, where a later allocation could displace it`,
-        fix: 'choose a port outside that range',
-      }),
-    );
+    const cause = `port ${port} is inside the NodePort range ${formatSpan(nodePorts)}, where a later allocation could displace it`;
+    const fix = 'choose a port outside that range';
+    problems.push(annotationProblem(owner, annotation, { severity: 'warning', cause, fix }));
   }
   return problems;
 }
@@ -84,14 +80,9 @@ export function clearedUdpFlows(
   return [...groupBy(reused, ({ holder }) => holder.owner).values()].map(([{ port, holder }, ...others]) => {
     const what = port.kind === 'external' ? 'a port of the external IP' : 'the NodePort';
     const more = others.length > 0 ? `, and on ${some(others.map(({ port }) => formatPorts(port)))}` : '';
-    return {
-      ...annotationProblem(holder.owner, annotationBehind(holder), {
-        severity: 'warning',
-        cause: `${formatPorts(port)} is ${what} of ${describeOwner(port.owner)}, and though that is closed there, kube-proxy still clears the UDP flows on its number${more}`,
-        fix: 'choose another port',
-      }),
-      pool: pool ?? null,
-    };
+    const cause = `${formatPorts(port)} is ${what} of ${describeOwner(port.owner)}, and though that is closed there, kube-proxy still clears the UDP flows on its number${more}`;
+    const flaw = { severity: 'warning', cause, fix: 'choose another port' } as const;
+    return { ...annotationProblem(holder.owner, annotationBehind(holder), flaw), pool: pool ?? null };
   });
 }
 

@@ -36,17 +36,12 @@ const CUSTOM = { group: 'poolport.dev', version: 'v1alpha1' };
 function rightsFor(flags: AgentFlags): Right[] {
   const events = { ...CORE, plural: 'events', withoutIt: 'owners hear of no clash', optional: true };
   const publish = { ...CORE, plural: 'pods', withoutIt: 'pods never learn their published ports', verbs: ['patch'] };
-  const reports = {
-    ...CUSTOM,
-    plural: 'portreports',
-    withoutIt: '"poolport fleet" cannot confirm this node',
-    optional: true,
-  };
+  const reports = { ...CUSTOM, plural: 'portreports', withoutIt: '"poolport fleet" cannot confirm this node' };
   return [
     ...kindsReadWith(flags).map((kind) => ({ ...kind, verbs: ['list', 'watch'] })),
     { ...events, verbs: ['create', 'get', 'patch'] },
     ...(flags.publishRange === 'off' ? [] : [publish]),
-    ...(flags.report === 'off' ? [] : [{ ...reports, verbs: ['create', 'patch'] }]),
+    ...(flags.report === 'off' ? [] : [{ ...reports, optional: true, verbs: ['create', 'patch'] }]),
   ];
 }
 

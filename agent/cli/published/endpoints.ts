@@ -1,18 +1,14 @@
 import type { V1Pod } from '@kubernetes/client-node';
 import { slimPod } from '../../cluster/slim.ts';
-import { contains, type Protocol, type Span } from '../../model/ports.ts';
+import { contains, type Span } from '../../model/ports.ts';
+import type { PublishedPort } from '../../policy/annotations/publish.ts';
 import { podClaims } from '../../policy/claims.ts';
 
 /** One item of `published -o json`. */
-export interface PublishedEndpoint {
+export interface PublishedEndpoint extends PublishedPort {
   readonly namespace: string;
   readonly pod: string;
   readonly node: string;
-  readonly name: string;
-  readonly protocol: Protocol;
-  readonly containerPort: number;
-  readonly hostIP: string;
-  readonly hostPort: number;
 }
 
 export interface Filter {

@@ -14,17 +14,14 @@ import { proxyFor } from './proxy.ts';
 import { type Request, SILENCE_MS, Silence, Transport } from './transport.ts';
 
 const PAGE_SIZE = 500;
-const PATCH_TYPES = { merge: 'application/merge-patch+json', apply: 'application/apply-patch+yaml' };
 
 export type Query = Readonly<Record<string, string | number | undefined>>;
 
 export interface Call extends Pick<Request, 'signal' | 'heartbeat'> {
-  readonly method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  readonly method?: 'GET' | 'POST' | 'PATCH';
   readonly query?: Query;
-  /** Sent as JSON. */
+  /** Sent as JSON. For a PATCH it is a merge patch. */
   readonly body?: unknown;
-  /** How a PATCH is meant. `merge` unless given. */
-  readonly patch?: keyof typeof PATCH_TYPES;
   readonly accept?: string;
 }
 
@@ -145,11 +142,11 @@ export class ApiClient {
   }
 
   async #open(path: string, call: Call, gzip: boolean): Promise<Readable> {
-    const { method = 'GET', query, body, patch = 'merge', accept = 'application/json', signal, heartbeat } = call;
+    const { method = 'GET', query, body, accept = 'application/json', signal, heartbeat } = call;
     const { headers, tls } = await this.#access.credentials();
     Object.assign(headers, { accept, 'user-agent': `poolport/${VERSION}` });
     if (gzip) headers['accept-encoding'] = 'gzip';
-    if (body !== undefined) headers['content-type'] = method === 'PATCH' ? PATCH_TYPES[patch] : 'application/json';
+    if (body !== undefined) headers['content-type'] = `application/${method === 'PATCH' ? 'merge-patch+' : ''}json`;
     const json = body === undefined ? undefined : JSON.stringify(body);
     const request = { method, path: this.#pathOf(path, query), headers, body: json, tls, signal, heartbeat };
     const { status, headers: answer, body: raw } = await this.transport.send(request);

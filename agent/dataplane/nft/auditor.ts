@@ -2,9 +2,10 @@
 import type { Clock } from '../../util/clock.ts';
 import { cached } from '../../util/collections.ts';
 import type { Run } from '../../util/exec.ts';
-import { EXTRA_CHAINS, type NftSet, SETS, STAMP, VOLATILE } from '../render/schema.ts';
+import { elementText, type NftSet } from '../render/element.ts';
+import { EXTRA_CHAINS, SETS, STAMP, VOLATILE } from '../render/schema.ts';
 import type { Delta } from '../render/tracker.ts';
-import { elementText, extraChain } from '../render/transaction.ts';
+import { extraChain } from '../render/transaction.ts';
 import type { Nft } from './nft.ts';
 import { readStamp, type Table } from './table.ts';
 

@@ -1,7 +1,9 @@
 // The first half of a full load's transaction.
+
+import type { NftSet } from '../render/element.ts';
 import { ADMISSIONS } from '../render/rules/admissions.ts';
 import type { Chain } from '../render/rules/phrases.ts';
-import { type NftSet, SETS, TABLE_NAME } from '../render/schema.ts';
+import { SETS, TABLE_NAME } from '../render/schema.ts';
 import type { Listing } from './listing.ts';
 
 /** Packets fill them, and copying their elements would take seconds. */

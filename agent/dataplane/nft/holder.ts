@@ -7,7 +7,8 @@ import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { Fatal } from '../../util/errors.ts';
 import { sameData } from '../../util/same-data.ts';
-import { markText, type NftSet, TABLE_NAME } from '../render/schema.ts';
+import { markText, type NftSet } from '../render/element.ts';
+import { TABLE_NAME } from '../render/schema.ts';
 import type { Nft } from './nft.ts';
 
 /** Its one element is the number in the socket's name, and the socket's inode. */

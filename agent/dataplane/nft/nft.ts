@@ -1,6 +1,7 @@
 import { type Clock, systemClock } from '../../util/clock.ts';
 import { type Exec, INPUT, type Run, systemExec, ToolError } from '../../util/exec.ts';
-import { type NftSet, TABLE, TABLE_NAME } from '../render/schema.ts';
+import type { NftSet } from '../render/element.ts';
+import { TABLE, TABLE_NAME } from '../render/schema.ts';
 import type { Command } from '../render/transaction.ts';
 import { elementsIn, type ListedElement, type Listing, parseListing } from './listing.ts';
 import { SetReader } from './set-reader.ts';

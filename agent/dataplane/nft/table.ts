@@ -2,28 +2,18 @@
 import { createHash } from 'node:crypto';
 import type { Desired, Sync } from '../../model/enforced.ts';
 import { ToolError } from '../../util/exec.ts';
+import { type Element, elementText, markText, type NftSet } from '../render/element.ts';
 import { program } from '../render/program.ts';
 import { ADMISSIONS, revokesAdmissions } from '../render/rules/admissions.ts';
 import { REPLY_CHAIN } from '../render/rules/cutting.ts';
 import type { Chain, ProgramSettings } from '../render/rules/phrases.ts';
 import { Ruleset } from '../render/ruleset.ts';
-import {
-  ALL_PROTOCOLS,
-  ATTEMPTS,
-  type Element,
-  EXTRA_CHAINS,
-  GUARD,
-  markText,
-  type NftSet,
-  SETS,
-  STAMP,
-} from '../render/schema.ts';
+import { ALL_PROTOCOLS, ATTEMPTS, EXTRA_CHAINS, GUARD, SETS, STAMP } from '../render/schema.ts';
 import type { Delta } from '../render/tracker.ts';
 import {
   chainsText,
   DELETE_TABLE,
   deltaCommands,
-  elementText,
   extraChain,
   flush,
   guardCommands,

@@ -6,7 +6,7 @@ import type { Forwarded, ServiceTarget } from '../../model/decisions.ts';
 import { type Backend, type Backends, backendName } from '../../model/enforced.ts';
 import { keyOf, type Service } from '../../model/objects.ts';
 import { onePort } from '../../model/ports.ts';
-import { cached } from '../../util/collections.ts';
+import { cached, sameItems } from '../../util/collections.ts';
 import { compareText } from '../../util/text.ts';
 import { type Element, element, type Field, goto, jump, type NftSet } from './element.ts';
 import { keepPlaces, ownerVerdict, type StableNumbers } from './numbering.ts';
@@ -90,23 +90,20 @@ export class Route {
       for (const [decision, { port, [side]: backends }] of ports) {
         if (!backends?.length) continue;
         const name = `${decision.target.port?.name}/${decision.target.port?.protocol}`;
-        cached(groups, apart ? name : backends, () => ({ name, side, backends, users: [] })).users.push({
-          decision,
-          port,
-        });
+        const group = cached(groups, apart ? name : backends, () => ({ name, side, backends, users: [] }));
+        group.users.push({ decision, port });
       }
       return [...groups.values()];
     });
   }
 
   #wholeGroup(backends: readonly Backend[], ports: ReadonlyMap<ServicePortDecision, Backends>, family: Family): Group {
+    const { exceptions } = BY_FAMILY[family];
     const users: Group['users'] = [];
     for (const [decision, { port, outside }] of ports) {
       if (outside.length === 0) continue;
-      users.push({
-        decision,
-        port: decision.kind === 'range' && decision.first === decision.last ? decision.first : port,
-      });
+      const isRangeOfOne = decision.kind === 'range' && decision.first === decision.last;
+      users.push({ decision, port: isRangeOfOne ? decision.first : port });
       if (outside === backends) continue;
       const sorted = outside.toSorted((a, b) => compareText(backendName(a), backendName(b)));
       const byAddress = new Map(sorted.map((backend) => [backend.address, backend]));
@@ -114,12 +111,9 @@ export class Route {
         const member = this.#member(WHOLE_SERVICE, address);
         // A pod that lacks this named port cannot serve it, so another stands in.
         const backend = byAddress.get(address) ?? sorted[member % sorted.length];
-        if (backend && (backend.address !== address || (backend.port ?? port) !== port))
-          this.#add(
-            BY_FAMILY[family].exceptions,
-            [...portFields(decision), member],
-            [backend.address, backend.port ?? port],
-          );
+        if (backend === undefined) continue;
+        const instead = [backend.address, backend.port ?? port];
+        if (!sameItems(instead, [address, port])) this.#add(exceptions, [...portFields(decision), member], instead);
       }
     }
     return { name: WHOLE_SERVICE, side: 'outside', backends, users };

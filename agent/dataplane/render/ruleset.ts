@@ -5,11 +5,11 @@ import { addressesOfPod, backendsOfTarget, type Desired } from '../../model/enfo
 import { describeOwner, keyOf, type Owner, type Service } from '../../model/objects.ts';
 import { compact, NONE } from '../../util/collections.ts';
 import { sameData } from '../../util/same-data.ts';
+import type { Element } from './element.ts';
 import { decisionElements, podPortElements } from './elements.ts';
 import { StableNumbers } from './numbering.ts';
-import { type BackendSlots, NO_SLOTS, NUMBER_BITS, Route, type ServicePortDecision } from './route.ts';
+import { type BackendSlots, type BackendsOf, NO_SLOTS, NUMBER_BITS, Route, type ServicePortDecision } from './route.ts';
 import type { ProgramSettings } from './rules/phrases.ts';
-import type { Element } from './schema.ts';
 import { SharedElements } from './shared.ts';
 import { Tracker } from './tracker.ts';
 
@@ -99,13 +99,8 @@ export class Ruleset {
       }
     } else if (forwarded.length > 0 || slots !== NO_SLOTS) {
       const ports = forwarded.filter((decision): decision is ServicePortDecision => decision.target.kind === 'service');
-      const route = new Route(
-        owner,
-        ports,
-        (target, family) => backendsOfTarget(desired, target, family),
-        slots,
-        this.#numbers,
-      );
+      const backendsOf: BackendsOf = (target, family) => backendsOfTarget(desired, target, family);
+      const route = new Route(owner, ports, backendsOf, slots, this.#numbers);
       for (const element of route.elements) elements.push(element);
       slots = { places: route.places, numbers: route.numbers };
     }

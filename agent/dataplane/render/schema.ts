@@ -6,8 +6,6 @@ import type { Family } from '../../model/addresses.ts';
 import { type Ports, PROTOCOLS, type Protocol } from '../../model/ports.ts';
 import { type Element, element, type Field, type FieldType, type NftSet } from './element.ts';
 
-export { type Element, markText, type NftSet } from './element.ts';
-
 export const TABLE = { family: 'inet', name: 'poolport' } as const;
 export const TABLE_NAME = `${TABLE.family} ${TABLE.name}`;
 

@@ -2,7 +2,7 @@
 
 import { familyOf } from '../../model/addresses.ts';
 import { type ExternalDecision, type Forwarded, limitOf, lookupIn, type Outcome } from '../../model/decisions.ts';
-import { addressesOfPod, backendsOfTarget, type Desired } from '../../model/enforced.ts';
+import { addressesOfPod, type Backend, backendsOfTarget, type Desired } from '../../model/enforced.ts';
 import type { Service } from '../../model/objects.ts';
 import { onePort, type Ports } from '../../model/ports.ts';
 import { sameItems } from '../../util/collections.ts';
@@ -46,12 +46,8 @@ export class SharedElements {
     if (desired.outcome !== this.#last?.outcome || desired.addresses !== this.#last.addresses)
       this.#updateDecided(desired, observe);
     const lists = [...new Set(this.#takers.flatMap((taker) => backendLists(desired, taker)))];
-    this.#set('taker backends', lists, () =>
-      inSet(
-        'takerBackends',
-        lists.flat().map((backend) => (typeof backend === 'string' ? backend : backend.address)),
-      ),
-    );
+    const addressOf = (backend: string | Backend): string => (typeof backend === 'string' ? backend : backend.address);
+    this.#set('taker backends', lists, () => inSet('takerBackends', lists.flat().map(addressOf)));
     this.#last = desired;
   }
 
@@ -139,7 +135,7 @@ function externalElements({ external, oversized }: Outcome, own: readonly string
   ];
 }
 
-function backendLists(desired: Desired, { target }: Forwarded): (readonly (string | { address: string })[])[] {
+function backendLists(desired: Desired, { target }: Forwarded): (readonly (string | Backend)[])[] {
   if (target.kind === 'pod') return [addressesOfPod(desired, target.pod)];
   return target.service.families.map((family) => backendsOfTarget(desired, target, family).serving);
 }

@@ -5,8 +5,6 @@ import type { Chain } from './rules/phrases.ts';
 import { ALL_PROTOCOLS, EXTRA_CHAINS, GUARD, PROTOCOL_NUMBERS, SETS, SETTLING, TABLE, TABLE_NAME } from './schema.ts';
 import type { Delta } from './tracker.ts';
 
-export { elementText } from './element.ts';
-
 export type Command = Readonly<Partial<Record<'add' | 'delete' | 'flush', Json>>>;
 
 const IN_TABLE = { family: TABLE.family, table: TABLE.name };
@@ -35,14 +33,8 @@ export function deltaCommands({ deleted, added }: Delta): Command[] {
 
 /** Flushes first, because adding an element again does not renew it, and deleting an expired one fails. */
 export function guardCommands(seconds: number): Command[] {
-  if (seconds === 0) return [flush(GUARD)];
-  return [
-    flush(GUARD),
-    redeclare(
-      GUARD,
-      ALL_PROTOCOLS.map((val) => ({ elem: { val, timeout: seconds } })),
-    ),
-  ];
+  const elements = ALL_PROTOCOLS.map((val) => ({ elem: { val, timeout: seconds } }));
+  return seconds === 0 ? [flush(GUARD)] : [flush(GUARD), redeclare(GUARD, elements)];
 }
 
 export function flush({ name }: NftSet): Command {

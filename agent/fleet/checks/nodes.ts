@@ -13,11 +13,8 @@ export function* checkModes({ nodes, forecast }: Scenario): Generator<Diagnostic
   for (const alike of groupBy(shown, (node) => `${node.labels[MODE_LABEL]} ${forecast.poolOf(node)}`).values()) {
     const cause = `${MODE_LABEL}=${alike[0].labels[MODE_LABEL]} is set, so closed ports still answer there, and nothing is forwarded`;
     const subject = some(alike.map(({ name }) => name));
-    yield {
-      ...warning('not_enforcing', undefined, cause, 'remove the label to enforce'),
-      subject,
-      pool: forecast.poolOf(alike[0]) ?? null,
-    };
+    const pool = forecast.poolOf(alike[0]) ?? null;
+    yield { ...warning('not_enforcing', undefined, cause, 'remove the label to enforce'), subject, pool };
   }
 }
 

@@ -59,20 +59,13 @@ function* checkAddresses(service: Service): Generator<Diagnostic> {
 }
 
 function* checkTraffic(service: Service): Generator<Diagnostic> {
-  if (
-    service.localTraffic &&
-    hasTiers(service) &&
-    claimsOfService(service).tiers?.some(({ kind }) => kind !== 'node')
-  ) {
+  const reachesOthers = hasTiers(service) && claimsOfService(service).tiers?.some(({ kind }) => kind !== 'node');
+  if (service.localTraffic && reachesOthers) {
     const cause = `externalTrafficPolicy: Local keeps outside clients on each node's own backends, so the other tiers of ${ANNOTATIONS.backends} never serve them`;
     yield warning('local_traffic', service, cause, 'set it to Cluster, or remove the annotation');
   }
-  if (service.discarded)
-    yield note(
-      'discarded',
-      service,
-      "OpenYurt hides it from edge nodes' kube-proxy, so its open ports do not answer there",
-    );
+  const hidden = "OpenYurt hides it from edge nodes' kube-proxy, so its open ports do not answer there";
+  if (service.discarded) yield note('discarded', service, hidden);
 }
 
 export function* checkPods({ pods, workloads, nodes }: Inventory): Generator<Diagnostic> {

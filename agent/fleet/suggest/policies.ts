@@ -63,10 +63,8 @@ export function suggestPolicies(scenario: Scenario): SuggestedPolicy[] {
   add(sites, []);
   for (const alike of groupBy(needed.values(), ({ at }) => `${at}`).values()) {
     const where = alike[0].at.flatMap((index) => sites[index] ?? []);
-    add(
-      where,
-      alike.map(({ need }) => need),
-    );
+    const needs = alike.map(({ need }) => need);
+    add(where, needs);
   }
   return [...bySelection.values()].flatMap(({ selection, needs }) => {
     const parts = needs.length > 0 ? chunks(entriesFor(needs)) : [undefined];

@@ -29,12 +29,8 @@ export function piecesOf(range: Ports, entries: readonly Entry[]): Piece[] {
     const allowing = [...active].sort(([, a], [, b]) => a.order - b.order).map(([entry]) => entry);
     const previous = pieces.at(-1);
     const joins = previous?.last === at - 1 && sameItems(previous.entries, allowing);
-    pieces.push({
-      protocol: range.protocol,
-      first: (joins && pieces.pop()?.first) || at,
-      last: next - 1,
-      entries: allowing,
-    });
+    const first = (joins && pieces.pop()?.first) || at;
+    pieces.push({ protocol: range.protocol, first, last: next - 1, entries: allowing });
   });
   return pieces;
 }

@@ -3,7 +3,8 @@
 // whatever could change that answer empties the set.
 
 import { FAMILIES } from '../../../model/addresses.ts';
-import { BY_FAMILY, CONTESTED, type NftSet } from '../schema.ts';
+import type { NftSet } from '../element.ts';
+import { BY_FAMILY, CONTESTED } from '../schema.ts';
 import type { Delta } from '../tracker.ts';
 import type { Labels } from './labels.ts';
 import { noteRoute, onGrantedRequest } from './limits.ts';
