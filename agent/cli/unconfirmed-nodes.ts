@@ -8,7 +8,7 @@ import { duration, styled, table } from './terminal.ts';
 export const NO_POOL = '(none)';
 export const NO_CRD = 'the cluster has no PortReport CRD, so no node can report; upgrade the chart or the manifest';
 
-export interface Listing {
+export interface NodeTableOptions {
   /** The API server's time. */
   readonly now: number;
   readonly maxNodes: number;
@@ -16,7 +16,7 @@ export interface Listing {
   matches(port: Exposed): boolean;
 }
 
-export function unconfirmedTable(nodes: readonly NodeState[], { now, maxNodes, matches }: Listing): string[] {
+export function unconfirmedTable(nodes: readonly NodeState[], { now, maxNodes, matches }: NodeTableOptions): string[] {
   if (nodes.length === 0) return [];
   const rows = nodes.slice(0, maxNodes).map(({ name, pool, state, report, reason = '', unexpected }) => {
     const ports = unexpected().filter(matches).map(describePort);

@@ -50,7 +50,7 @@ export class ToolError extends Error {
   }
 }
 
-interface Ending {
+interface ExitStatus {
   readonly hungMs?: number;
   /** Why it could not be started. */
   readonly code?: string;
@@ -59,7 +59,7 @@ interface Ending {
   readonly stderr?: string;
 }
 
-export function failureOf(program: string, { hungMs, code, exitCode, signal, stderr = '' }: Ending): ToolError {
+export function failureOf(program: string, { hungMs, code, exitCode, signal, stderr = '' }: ExitStatus): ToolError {
   const failure = (kind: ToolError['kind'], cause: string): ToolError =>
     new ToolError(`${program} failed: ${cause}`, kind, stderr);
   if (hungMs !== undefined) return failure('hung', `it hung for ${Math.round(hungMs / 1000)} s`);
@@ -108,8 +108,8 @@ export async function run(program: string, args: readonly string[], options: Run
     }
     if (onLine && child.stdout) readLines(child.stdout, onLine);
 
-    const ending = await endingOf(child, timeoutMs, clock, signal);
-    if (ending.exitCode !== 0) throw failureOf(program, { ...ending, stderr: said.stderr });
+    const status = await exitOf(child, timeoutMs, clock, signal);
+    if (status.exitCode !== 0) throw failureOf(program, { ...status, stderr: said.stderr });
     return (output === 'pipe' ? said.stdout : readFileSync(`/dev/fd/${output}`, 'utf8')).replace(/\n$/, '');
   } finally {
     for (const file of files) closeSync(file);
@@ -126,7 +126,7 @@ function readLines(output: Readable, onLine: (line: string) => void): void {
 }
 
 /** Kills it at the time limit, or when the signal aborts. */
-async function endingOf(child: ChildProcess, timeoutMs: number, clock: Clock, signal?: AbortSignal): Promise<Ending> {
+async function exitOf(child: ChildProcess, timeoutMs: number, clock: Clock, signal?: AbortSignal): Promise<ExitStatus> {
   let hungMs: number | undefined;
   const kill = (): void => {
     child.kill('SIGKILL');

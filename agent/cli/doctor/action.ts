@@ -18,7 +18,7 @@ export interface DoctorOptions extends AgentFlags {
 }
 
 type Check = (facts: Facts) => Diagnostic[] | Promise<Diagnostic[]>;
-type Row = Omit<Diagnostic, 'severity'> & { readonly severity: Diagnostic['severity'] | 'unseen' };
+type Finding = Omit<Diagnostic, 'severity'> & { readonly severity: Diagnostic['severity'] | 'unseen' };
 
 const CHECKS: readonly { name: string; subject: string; run: Check }[] = [
   { name: 'kernel', subject: "privileges, nft, and the kernel's features", run: checkKernel },
@@ -56,7 +56,7 @@ export async function doctor(options: DoctorOptions): Promise<void> {
 }
 
 /** A check that cannot run says so, and never counts as passed. What was not seen is printed as its own severity. */
-async function attempt(check: Check, facts: Facts): Promise<Row[]> {
+async function attempt(check: Check, facts: Facts): Promise<Finding[]> {
   try {
     return (await check(facts)).map((found) => (found.code === 'unseen' ? { ...found, severity: 'unseen' } : found));
   } catch (error) {

@@ -6,7 +6,7 @@ import { at } from '../../util/json.ts';
 import { count, some } from '../../util/text.ts';
 import { unseen, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
-import { cidrOf, placeOf, type Rule, type Ruleset, requiredOf, usesXt, valuesOf, within } from './ruleset.ts';
+import { cidrOf, type ForeignRules, placeOf, type Rule, requiredOf, usesXt, valuesOf, within } from './ruleset.ts';
 
 const EVERY_PORT: Span = { first: 1, last: MAX_PORT };
 const PORT_EXTENSIONS = ['multiport', 'tcp', 'udp', 'sctp'];
@@ -59,7 +59,7 @@ function picksPorts(rule: Rule): boolean {
   return usesXt(rule, ...PORT_EXTENSIONS) || [...within(rule.expr)].includes('dport');
 }
 
-function translates(rule: Rule, ruleset: Ruleset): boolean {
+function translates(rule: Rule, ruleset: ForeignRules): boolean {
   if (rule.expr.some((part) => at(part, 'dnat') !== undefined || at(part, 'redirect') !== undefined)) return true;
   if (usesXt(rule, 'DNAT', 'REDIRECT')) return true;
   // A rule that picks its own ports is judged separately.

@@ -13,7 +13,7 @@ import type { Status } from '../../model/status.ts';
 import { systemExec } from '../../util/exec.ts';
 import { tryAgent } from '../ask-agent.ts';
 import { MissingFlag, unseen } from './diagnostics.ts';
-import { type Ruleset, readRuleset } from './ruleset.ts';
+import { type ForeignRules, readRuleset } from './ruleset.ts';
 
 export interface AgentFlags extends PolicySettings, ApiLocation, RuleSettings, Pick<Settings, 'report' | 'nft'> {
   readonly nodeName?: string;
@@ -29,7 +29,7 @@ export interface Facts {
   readonly ports: Status['ports'];
   /** The agent's, which gives way to the next of `--nft` if it crashes. */
   readonly nft: Nft;
-  ruleset(): Promise<Ruleset>;
+  ruleset(): Promise<ForeignRules>;
   addresses(): Promise<string[]>;
   client(): Promise<ApiClient>;
   /** Missing when there is no Node of that name. */

@@ -4,7 +4,7 @@ import type { Diagnostic } from '../../model/diagnostics.ts';
 import { at } from '../../util/json.ts';
 import { error, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
-import { type Chain, cidrOf, type Rule, type Ruleset, requiredOf, usesXt, within } from './ruleset.ts';
+import { cidrOf, type ForeignChain, type ForeignRules, type Rule, requiredOf, usesXt, within } from './ruleset.ts';
 
 type Fate = 'accept' | 'drop' | 'return';
 
@@ -38,7 +38,7 @@ export async function checkForward(facts: Facts): Promise<Diagnostic[]> {
  * Follows a new, translated connection to a pod through the rules that surely match it. The kernel refuses loops of
  * jumps, so this ends. `doubtful` collects the rules that may or may not accept it.
  */
-function follow({ rules }: Chain, ruleset: Ruleset, podCidrs: readonly string[], doubtful: Rule[]): Fate {
+function follow({ rules }: ForeignChain, ruleset: ForeignRules, podCidrs: readonly string[], doubtful: Rule[]): Fate {
   for (const rule of rules) {
     const has = (verdict: string): boolean => rule.expr.some((part) => at(part, verdict) !== undefined);
     const truths = rule.expr.map((part) => matches(part, rule, podCidrs));

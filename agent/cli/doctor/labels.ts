@@ -5,7 +5,7 @@ import { at } from '../../util/json.ts';
 import { count, some } from '../../util/text.ts';
 import { unseen, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
-import { type Chain, placeOf, type Rule, usesXt, within } from './ruleset.ts';
+import { type ForeignChain, placeOf, type Rule, usesXt, within } from './ruleset.ts';
 
 const LABEL_SIZE = 128;
 
@@ -43,7 +43,7 @@ export async function checkLabels(facts: Facts): Promise<Diagnostic[]> {
 }
 
 /** Only a filter chain can run between poolport's NAT chain and the chain that restores the two fields. */
-function seesScratchValues({ type, hook, prio, rules }: Chain): boolean {
+function seesScratchValues({ type, hook, prio, rules }: ForeignChain): boolean {
   if (type === 'nat' || (hook !== 'prerouting' && hook !== 'output') || (prio !== -100 && prio !== -99)) return false;
   const parts = rules.flatMap(({ expr }) => [...within(expr)]);
   return parts.some((part) => at(part, 'ct', 'key') === 'mark' || at(part, 'meta', 'key') === 'priority');

@@ -6,7 +6,7 @@ import { at } from '../../util/json.ts';
 import { count, some } from '../../util/text.ts';
 import { error, note, warning } from './diagnostics.ts';
 import { type Facts, unseenLegacy } from './facts.ts';
-import { cidrOf, type Rule, type Ruleset, requiredOf, valuesOf } from './ruleset.ts';
+import { cidrOf, type ForeignRules, type Rule, requiredOf, valuesOf } from './ruleset.ts';
 
 const EBPF_LINKS = [
   ['cilium_host', 'Cilium', 'set kubeProxyReplacement and nodePort.enabled to false, and run kube-proxy'],
@@ -37,7 +37,7 @@ export async function checkProxy(facts: Facts): Promise<Diagnostic[]> {
 }
 
 /** The rules by which kube-proxy sends packets to its NodePorts, in nftables or in iptables mode. */
-function kubeProxyRules({ chains }: Ruleset): Rule[] {
+function kubeProxyRules({ chains }: ForeignRules): Rule[] {
   return chains
     .filter(
       ({ table, name }) =>

@@ -15,7 +15,7 @@ export interface Rule extends InTable {
   readonly expr: readonly unknown[];
 }
 
-export interface Chain extends InTable {
+export interface ForeignChain extends InTable {
   readonly name: string;
   readonly type?: string;
   readonly hook?: string;
@@ -26,7 +26,7 @@ export interface Chain extends InTable {
 
 interface ListedItem {
   readonly table?: { readonly family: string; readonly name: string };
-  readonly chain?: Omit<Chain, 'rules'>;
+  readonly chain?: Omit<ForeignChain, 'rules'>;
   readonly rule?: Rule;
   readonly set?: { readonly elem?: unknown[] };
   readonly map?: { readonly elem?: unknown[] };
@@ -35,14 +35,14 @@ interface ListedItem {
 /** The rest of its table is a chain or more for each Service, which would cost a small node much memory. */
 const KUBE_PROXY_CHAINS = ['services', 'masquerading'];
 
-export interface Ruleset {
-  readonly chains: readonly Chain[];
+export interface ForeignRules {
+  readonly chains: readonly ForeignChain[];
   readonly rules: readonly Rule[];
   /** Where the rule jumps or goes. */
-  targetOf(rule: Rule): Chain | undefined;
+  targetOf(rule: Rule): ForeignChain | undefined;
 }
 
-export async function readRuleset(nft: Nft): Promise<Ruleset> {
+export async function readRuleset(nft: Nft): Promise<ForeignRules> {
   let items: ListedItem[] = [];
   for (const { table } of await list(nft, 'list', 'tables')) {
     if (table === undefined || !['ip', 'ip6', 'inet'].includes(table.family) || table.name === 'poolport') continue;

@@ -5,7 +5,7 @@ import { defineCommand, filenameFlags, inGroup, namespaceFlag, outputFlag, poolF
 import type { ExplainOptions } from './action.ts';
 import type { Question } from './explanation.ts';
 
-type Subject = Question | { service: string };
+type PortOrService = Question | { service: string };
 
 export function explainCommand(): Command {
   return defineCommand('explain', {
@@ -27,12 +27,12 @@ export function explainCommand(): Command {
     },
   })
     .argument('<port[/protocol]|service/NAME>', 'without a protocol, every one that is claimed', parseSubject)
-    .action(async (subject: Subject, options: ExplainOptions) =>
+    .action(async (subject: PortOrService, options: ExplainOptions) =>
       (await import('./action.ts')).explain(subject, options),
     );
 }
 
-function parseSubject(text: string): Subject {
+function parseSubject(text: string): PortOrService {
   const [head = '', name, ...rest] = text.split('/');
   if (/^(services?|svc)$/i.test(head) && name && rest.length === 0) return { service: name };
   const port = parsePort(head);

@@ -9,7 +9,7 @@ export interface Question {
 }
 
 /** An agent's `Status`, or as much of one as can be predicted. */
-export interface NodeState extends NodeView, Pick<Status, 'guard' | 'recentClients'> {
+export interface ExplainedNode extends NodeView, Pick<Status, 'guard' | 'recentClients'> {
   readonly ownAddresses: readonly string[];
 }
 
@@ -37,7 +37,7 @@ export interface Explanation {
 /** Without a protocol: each that has a claim or a client, or is among `others`. */
 export function explanations(
   { port, protocol }: Question,
-  view: NodeState,
+  view: ExplainedNode,
   others: readonly Ports[] = [],
 ): Explanation[] {
   if (protocol !== undefined) return [explanation(port, protocol, view)];
@@ -50,7 +50,7 @@ export function explanations(
   return inUse.length > 0 ? inUse : [explanation(port, 'tcp', view)];
 }
 
-function explanation(port: number, protocol: Protocol, view: NodeState): Explanation {
+function explanation(port: number, protocol: Protocol, view: ExplainedNode): Explanation {
   const onPort = (ports: Ports): boolean => isOn(ports, protocol, port);
   const decisions = view.ports.filter(onPort);
   const external = view.external.filter(onPort);

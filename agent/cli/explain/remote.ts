@@ -9,7 +9,7 @@ import type { Node } from '../../model/objects.ts';
 import { MODE_LABEL, type PolicySettings } from '../../model/settings.ts';
 import { viewNode } from '../../model/status.ts';
 import { json, keyword, line, paragraphs, print } from '../terminal.ts';
-import { explanations, type NodeState, type Question } from './explanation.ts';
+import { type ExplainedNode, explanations, type Question } from './explanation.ts';
 import { readReport, reportedLines } from './reported.ts';
 import type { ServiceOptions } from './service.ts';
 import { explanationLines } from './text.ts';
@@ -48,7 +48,7 @@ export async function explainRemote(question: Question, name: string, options: S
   );
 }
 
-function predict(node: Node, inventory: Inventory, settings: PolicySettings): NodeState {
+function predict(node: Node, inventory: Inventory, settings: PolicySettings): ExplainedNode {
   const services = [...inventory.serviceRecords(), ...gatewayServices(inventory).services];
   const forecast = new Forecast(inventory, settings, { services });
   const desired = forecast.desiredOn(node);

@@ -1,7 +1,7 @@
 // What a node's PortReport says of a port.
 import { ApiClient } from '../../cluster/api/client.ts';
 import { locate } from '../../cluster/api/locate.ts';
-import { Judge, type State } from '../../fleet/reports/states.ts';
+import { type FleetState, Judge } from '../../fleet/reports/states.ts';
 import { readFleet } from '../../fleet/reports/watch.ts';
 import type { Exposed } from '../../model/port-report.ts';
 import { formatPorts, isOn } from '../../model/ports.ts';
@@ -12,7 +12,7 @@ import type { Explanation, Question } from './explanation.ts';
 
 /** `report` in `explain -o json`. */
 export interface Reported {
-  readonly state: State;
+  readonly state: FleetState;
   readonly reason: string | undefined;
   readonly mode: string;
   readonly version: string;

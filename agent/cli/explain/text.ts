@@ -5,16 +5,16 @@ import type { ClaimView, NodeView, Status } from '../../model/status.ts';
 import { some } from '../../util/text.ts';
 import { ageOf, columns, keyword, line, type Piece } from '../terminal.ts';
 import { CLOSED_MEANINGS, describeGrant, describeTier, MODE_MEANINGS, portOf } from '../wording.ts';
-import type { Explanation, NodeState } from './explanation.ts';
+import type { ExplainedNode, Explanation } from './explanation.ts';
 
 const MAX_BACKENDS = 8;
 
 /** `live` is missing for a prediction. */
-export function explanationLines(explanation: Explanation, view: NodeState, live: Status | undefined): string[] {
+export function explanationLines(explanation: Explanation, view: ExplainedNode, live: Status | undefined): string[] {
   return [headline(explanation, view, live), ...columns(steps(explanation, view, live), '  ')];
 }
 
-function headline(explanation: Explanation, { node, ownAddresses }: NodeState, live: Status | undefined): string {
+function headline(explanation: Explanation, { node, ownAddresses }: ExplainedNode, live: Status | undefined): string {
   const { port, protocol, state, decisions, external } = explanation;
   const verb = live?.mode === 'enforce' || (state === 'unclaimed' && live) ? 'is' : 'would be';
   const word = state === 'guarded' ? keyword('closed', 'closed by the guard') : keyword(state);
@@ -25,7 +25,7 @@ function headline(explanation: Explanation, { node, ownAddresses }: NodeState, l
   return line(live ? '' : 'Prediction: ', `${port}/${protocol} ${verb} `, word, `${clients} on ${node}${rest}`);
 }
 
-function steps(explanation: Explanation, view: NodeState, live: Status | undefined): Piece[][] {
+function steps(explanation: Explanation, view: ExplainedNode, live: Status | undefined): Piece[][] {
   const { decisions, external, closedClaims, refusals, passes, recentClients, problems } = explanation;
   const steps: Piece[][] = [['Pool', view.pool ?? 'none']];
   if (view.policies.length > 0) steps.push(['Policies', some(view.policies, 8)]);
@@ -73,7 +73,10 @@ function describeClaim(claim: ClaimView): string {
   return `${CLAIM_NAMES[claim.kind].short} ${portOf(claim)}${claim.name ? ` (${claim.name})` : ''} of ${claim.owner}`;
 }
 
-function describeGuard({ port, state, decisions, passes }: Explanation, { guard, pool, policies }: NodeState): string {
+function describeGuard(
+  { port, state, decisions, passes }: Explanation,
+  { guard, pool, policies }: ExplainedNode,
+): string {
   const { range, active } = guard;
   if (state === 'guarded' && range) return `a port in ${formatSpan(range)} stays closed until something claims it`;
   if (policies.length > 0 && active) {
@@ -90,7 +93,7 @@ function describeGuard({ port, state, decisions, passes }: Explanation, { guard,
 
 function describeEffect(
   { state, passes }: Explanation,
-  { policies }: NodeState,
+  { policies }: ExplainedNode,
   live: Status | undefined,
 ): string | undefined {
   if (live && live.mode !== 'enforce') return 'none in this mode: the port answers as it would without poolport';

@@ -4,7 +4,7 @@ import { byNumber, formatPorts } from '../../model/ports.ts';
 import { cached, groupBy } from '../../util/collections.ts';
 import { count, some } from '../../util/text.ts';
 import { line, type Piece, paragraphs, styled, table } from '../terminal.ts';
-import { type Listing, NO_POOL, unconfirmedTable } from '../unconfirmed-nodes.ts';
+import { NO_POOL, type NodeTableOptions, unconfirmedTable } from '../unconfirmed-nodes.ts';
 
 const MAX_NODES = 50;
 /** A pool with more exposed ports on some node gets their number only. */
@@ -12,7 +12,7 @@ const MAX_LISTED_PORTS = 6;
 /** Of a port's sources or interfaces. JSON and CSV have them all. */
 const MAX_LISTED_LIMITS = 4;
 
-export interface Layout extends Omit<Listing, 'maxNodes'> {
+export interface Layout extends Omit<NodeTableOptions, 'maxNodes'> {
   readonly allNodes: boolean;
   /** Adds a row for each exposed port of each pool. */
   readonly byPort: boolean;

@@ -14,7 +14,7 @@ export interface StatusOptions {
   readonly stateDir: string;
 }
 
-type Row = DecisionView & Partial<PortStatus>;
+type ShownPort = DecisionView & Partial<PortStatus>;
 
 export async function status({ output, stateDir }: StatusOptions): Promise<void> {
   const found = await askAgent(stateDir);
@@ -40,7 +40,7 @@ function overview(status: Status): string[] {
 }
 
 function portTable({ ports, external }: Status): string[] {
-  const rows = [...ports, ...external].map((port: Row) => [
+  const rows = [...ports, ...external].map((port: ShownPort) => [
     portOf(port),
     port.name ?? '-',
     keyword(port.state, port.limited ? `${port.state}, limited` : port.state),
@@ -54,7 +54,7 @@ function portTable({ ports, external }: Status): string[] {
   return table(['PORT', 'NAME', 'STATE', 'CLAIM', 'OWNER', 'AGE', 'TRAFFIC', 'REASON'], rows);
 }
 
-function traffic({ backends, backendCount = backends?.length, attempts }: Row): Piece {
+function traffic({ backends, backendCount = backends?.length, attempts }: ShownPort): Piece {
   if (backendCount === 0) return styled('yellow', 'no backend');
   if (backendCount !== undefined) return count(backendCount, 'backend');
   return attempts === undefined ? '-' : count(attempts, 'attempt');

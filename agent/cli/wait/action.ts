@@ -14,7 +14,7 @@ import { count } from '../../util/text.ts';
 import { currentNamespace } from '../namespace.ts';
 import { complain, duration, paragraphs, print } from '../terminal.ts';
 import { NO_CRD, unconfirmedTable } from '../unconfirmed-nodes.ts';
-import { Progress } from './progress.ts';
+import { ProgressLine } from './progress.ts';
 
 export interface WaitOptions extends ApiLocation {
   readonly pool?: readonly string[];
@@ -37,7 +37,7 @@ export async function wait(name: string | undefined, options: WaitOptions): Prom
     name === undefined ? undefined : { name, namespace: options.namespace ?? (await currentNamespace(options)) };
   const client = await ApiClient.connect(locate(options));
   const watch = new FleetWatch(client, { pods: service === undefined && options.mode === 'enforce' });
-  const progress = new Progress();
+  const progress = new ProgressLine();
   const nodes = await untilSettled({ watch, client, progress, service }, options).finally(() => {
     progress.clear();
     watch.stop();
@@ -58,7 +58,7 @@ export async function wait(name: string | undefined, options: WaitOptions): Prom
 interface Waiting {
   readonly watch: FleetWatch;
   readonly client: ApiClient;
-  readonly progress: Progress;
+  readonly progress: ProgressLine;
   readonly service: Named | undefined;
 }
 

@@ -4,7 +4,7 @@ import { complain } from '../terminal.ts';
 const CLEAR_LINE = '\r\u001b[K';
 
 /** One line on stderr that is rewritten in place. Only a terminal gets it, so that a pipeline's log stays short. */
-export class Progress {
+export class ProgressLine {
   readonly #warning = new LogOnce((message) => {
     this.clear();
     complain(message);

@@ -8,7 +8,7 @@ import { type Clock, systemClock } from '../../util/clock.ts';
 import { orNothing } from '../../util/errors.ts';
 import { VERSION } from '../../util/version.ts';
 import { loadAccess } from './access.ts';
-import type { Access, Located } from './credentials.ts';
+import type { ApiAccess, Located } from './credentials.ts';
 import { type ListMeta, readList } from './list-body.ts';
 import { proxyFor } from './proxy.ts';
 import { type Request, SILENCE_MS, Silence, Transport } from './transport.ts';
@@ -63,14 +63,14 @@ export class ApiClient {
   /** When the API server itself last answered a request, and not just a proxy before it. */
   answeredAt: number;
   readonly #location: Located;
-  #access: Access;
+  #access: ApiAccess;
   #serverDate: { readonly ms: number; readonly at: number } | undefined;
 
   static async connect(location: Located, clock: Clock = systemClock): Promise<ApiClient> {
     return new ApiClient(location, await loadAccess(location), clock);
   }
 
-  private constructor(location: Located, access: Access, clock: Clock) {
+  private constructor(location: Located, access: ApiAccess, clock: Clock) {
     this.#location = location;
     this.#access = access;
     this.clock = clock;

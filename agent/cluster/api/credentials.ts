@@ -10,7 +10,7 @@ export interface Located extends ApiLocation {
   readonly merged?: readonly string[];
 }
 
-export interface Access {
+export interface ApiAccess {
   readonly server: string;
   readonly proxyUrl?: string;
   /** For one request, since tokens are rotated. */
@@ -38,13 +38,13 @@ export async function loadCredentials({ kubeconfig, merged, apiServer, context }
   throw new Fatal(`${files?.join(', ')} selects no cluster with a valid server; run "kubectl config use-context"`, 2);
 }
 
-export async function accessThroughClient(location: Located): Promise<Access> {
+export async function accessThroughClient(location: Located): Promise<ApiAccess> {
   const config = await loadCredentials(location);
   const { server = '', proxyUrl } = config.getCurrentCluster() ?? {};
   return { server, proxyUrl, credentials: () => credentialsIn(config) };
 }
 
-async function credentialsIn(config: KubeConfig): ReturnType<Access['credentials']> {
+async function credentialsIn(config: KubeConfig): ReturnType<ApiAccess['credentials']> {
   const given: OutgoingHttpHeaders = {};
   const options: RequestOptions = { headers: given };
   await config.applyToHTTPSOptions(options);

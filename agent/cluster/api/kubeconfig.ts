@@ -7,7 +7,7 @@ import * as v from 'valibot';
 import { Fatal, messageOf } from '../../util/errors.ts';
 import { quote } from '../../util/text.ts';
 
-type Contents = Pick<KubeConfig, 'clusters' | 'users' | 'contexts' | 'currentContext'>;
+type KubeconfigParts = Pick<KubeConfig, 'clusters' | 'users' | 'contexts' | 'currentContext'>;
 
 const User = v.object({
   name: v.optional(v.string()),
@@ -16,7 +16,7 @@ const User = v.object({
 const TokenFiles = v.object({ users: v.nullish(v.array(User)) });
 
 /** Holds only the chosen context, with its cluster and user. */
-export async function readKubeconfig(paths: readonly string[], chosen: string | undefined): Promise<Contents> {
+export async function readKubeconfig(paths: readonly string[], chosen: string | undefined): Promise<KubeconfigParts> {
   const files = await Promise.all(paths.map(readOne));
   const currentContext = chosen || files.find((file) => file.currentContext)?.currentContext || '';
   const contexts = files.flatMap((file) => file.contexts);
@@ -33,7 +33,7 @@ export async function readKubeconfig(paths: readonly string[], chosen: string | 
   return { clusters: cluster ? [cluster] : [], users: [user], contexts: [context], currentContext };
 }
 
-async function readOne(path: string): Promise<Contents> {
+async function readOne(path: string): Promise<KubeconfigParts> {
   try {
     const text = legacyHookDecode(readFileSync(path));
     const config = new KubeConfig();

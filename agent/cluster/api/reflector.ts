@@ -37,7 +37,7 @@ export interface Reflection<T, Slim> {
 }
 
 /** A cache answered with a list that is older than the view. */
-class Stale extends Error {}
+class StaleList extends Error {}
 
 export class Reflector<T extends Watched, Slim> {
   readonly #link: Link;
@@ -126,7 +126,7 @@ export class Reflector<T extends Watched, Slim> {
 
   /** Returns how long to wait, on top of the back-off. */
   #recover(error: unknown, wasSteady: boolean): number {
-    const behind = error instanceof Stale || /too large resource version/i.test(messageOf(error));
+    const behind = error instanceof StaleList || /too large resource version/i.test(messageOf(error));
     // Proxies close quiet connections, and servers move their clients. The link's check tells if it is more than that.
     const wasCut = wasSteady && ![ApiError, Garbled, Silence].some((type) => error instanceof type);
     const routine = hasStatus(error, 410) || wasCut || (behind && !this.#cacheIsBehind);
@@ -163,7 +163,7 @@ export class Reflector<T extends Watched, Slim> {
     }
     signal.throwIfAborted();
     // An offline yurthub answers from its own cache, whatever was asked.
-    if (revisionOf(version) < revisionOf(floor)) throw new Stale('the list is older than what is already known');
+    if (revisionOf(version) < revisionOf(floor)) throw new StaleList('the list is older than what is already known');
 
     const now = client.clock.now();
     if (now >= this.#relistAt) {

@@ -8,7 +8,7 @@ const NAMES_PER_WATCH = 50;
 const MAX_WATCHES = 24;
 
 /** What one watch selects. */
-export interface Group {
+export interface SliceGroup {
   /** Missing for all. */
   readonly namespace?: string;
   /** Of Services. Missing for all. */
@@ -16,13 +16,13 @@ export interface Group {
   readonly labelSelector: string;
 }
 
-const EVERYTHING: Group = { labelSelector: '!service.kubernetes.io/headless' };
+const EVERYTHING: SliceGroup = { labelSelector: '!service.kubernetes.io/headless' };
 
 const namespaceIn = (key: string): string => key.slice(0, key.indexOf('/'));
 const nameIn = (key: string): string => key.slice(key.indexOf('/') + 1);
 
 /** The narrowest choice that fits: names within each namespace, the same names in any namespace, or everything. */
-export function groupsFor(wanted: Needs['slicesOf'], running: readonly Group[]): readonly Group[] {
+export function groupsFor(wanted: Needs['slicesOf'], running: readonly SliceGroup[]): readonly SliceGroup[] {
   if (wanted === 'all') return [EVERYTHING];
   const exact = [...groupBy(wanted, namespaceIn)].flatMap(([namespace, keys]) => split(keys, running, namespace));
   if (exact.length <= MAX_WATCHES) return exact;
@@ -30,14 +30,14 @@ export function groupsFor(wanted: Needs['slicesOf'], running: readonly Group[]):
   return byName.length <= MAX_WATCHES ? byName : [EVERYTHING];
 }
 
-export function covers({ namespace, names }: Group, service: string): boolean {
+export function covers({ namespace, names }: SliceGroup, service: string): boolean {
   return (namespace === undefined || namespace === namespaceIn(service)) && (names?.has(nameIn(service)) ?? true);
 }
 
 /** Full groups stay as they are, so that one more Service does not make the others list again. */
-function split(services: readonly string[], running: readonly Group[], namespace?: string): Group[] {
+function split(services: readonly string[], running: readonly SliceGroup[], namespace?: string): SliceGroup[] {
   const left = new Set(services.map(nameIn));
-  const groups: Group[] = [];
+  const groups: SliceGroup[] = [];
   for (const group of running) {
     const names = [...(group.names ?? [])];
     if (group.namespace !== namespace || names.length < NAMES_PER_WATCH) continue;

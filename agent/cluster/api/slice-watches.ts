@@ -5,7 +5,7 @@ import type { Needs } from '../../model/resources.ts';
 import { sameData } from '../../util/same-data.ts';
 import { KINDS } from '../kinds.ts';
 import type { SourceContext } from '../source.ts';
-import { covers, type Group, groupsFor } from './slice-groups.ts';
+import { covers, groupsFor, type SliceGroup } from './slice-groups.ts';
 import type { Watch, Watches } from './watches.ts';
 
 /** These decide which Services are forwarded. */
@@ -20,7 +20,7 @@ export class SliceWatches {
   readonly #watches: Watches;
   readonly #context: SourceContext;
   readonly #awaitsNodes: () => boolean;
-  #running = new Map<Group, Watch>();
+  #running = new Map<SliceGroup, Watch>();
   #wanted: Needs['slicesOf'] | undefined;
   #regrouped = true;
   #groupedOnWholeView = false;
@@ -64,7 +64,7 @@ export class SliceWatches {
     this.hasRead ||= this.#regrouped || this.hasCaughtUp;
   }
 
-  #regroup(groups: readonly Group[]): void {
+  #regroup(groups: readonly SliceGroup[]): void {
     const before = this.#running;
     this.#regrouped = true;
     this.#groupedOnWholeView = DECIDING.flatMap((one) => this.#watches.of(one)).every(({ read }) => read !== 'not_yet');
@@ -81,7 +81,7 @@ export class SliceWatches {
     this.#context.store.slices.replace(new Map(), ({ service }) => !groups.some((group) => covers(group, service)));
   }
 
-  #start(group: Group): Watch {
+  #start(group: SliceGroup): Watch {
     const { store, nodeName } = this.#context;
     const isOurs = ({ service }: EndpointSlice): boolean => covers(group, service);
     return this.#watches.start<V1EndpointSlice, EndpointSlice>({

@@ -8,7 +8,7 @@ import { type ApiClient, hasStatus } from './client.ts';
 import { Link } from './link.ts';
 import { PoolWatch } from './pool-watch.ts';
 import { SliceWatches } from './slice-watches.ts';
-import { type Subject, Watches } from './watches.ts';
+import { Watches, type WatchSpec } from './watches.ts';
 
 export interface ApiSourceOptions {
   /** Those that are watched from the start. `need` can add pods. */
@@ -144,7 +144,7 @@ export class ApiSource implements Source {
 
   #watchKind<Name extends StoredKind>(
     name: Name,
-    more: Partial<Pick<Subject<ObjectOf<Name>, RecordOf<Name>>, 'query' | 'absence' | 'set'>> = {},
+    more: Partial<Pick<WatchSpec<ObjectOf<Name>, RecordOf<Name>>, 'query' | 'absence' | 'set'>> = {},
   ): void {
     const { store, nodeName } = this.#context;
     const [kind, collection] = [KINDS[name], store.collection(name)];

@@ -9,7 +9,7 @@ import type { Link } from './link.ts';
 import { type Reflection, Reflector } from './reflector.ts';
 import type { Watched } from './watch-events.ts';
 
-export interface Subject<T, Slim>
+export interface WatchSpec<T, Slim>
   extends Pick<Reflection<T, Slim>, 'metadataOnly' | 'needsServer' | 'slim' | 'replace' | 'set'> {
   readonly kind: Kind;
   /** The kind's own, unless given. */
@@ -54,7 +54,7 @@ export class Watches {
     return [...this.#all].filter((watch) => resource === undefined || watch.resource === resource);
   }
 
-  start<T extends Watched, Slim>(subject: Subject<T, Slim>): Watch {
+  start<T extends Watched, Slim>(subject: WatchSpec<T, Slim>): Watch {
     const { store, monitor } = this.#context;
     const { kind, resource = kind.resource } = subject;
     const watch: Watch = { resource, stop: new AbortController(), read: 'not_yet' };

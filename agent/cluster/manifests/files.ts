@@ -5,7 +5,7 @@ import type { Readable } from 'node:stream';
 import { codeOf } from '../../util/errors.ts';
 import { Malformed, ManifestError } from './errors.ts';
 
-export interface Listing {
+export interface ManifestFiles {
   /** In the order in which they are read. Symbolic links are followed. */
   readonly files: Map<string, BigIntStats>;
   /** Where a change to them would show. */
@@ -18,8 +18,8 @@ const MAX_FOLDER_DEPTH = 8;
 const MANIFEST_NAME = /(?<!^kustomization)\.(ya?ml|json)$/i;
 
 /** The file itself, or the manifests in and below a folder. */
-export async function listManifests(path: string): Promise<Listing> {
-  const listing: Listing = { files: new Map(), folders: new Map() };
+export async function listManifests(path: string): Promise<ManifestFiles> {
+  const listing: ManifestFiles = { files: new Map(), folders: new Map() };
   try {
     const stats = await stat(path, { bigint: true });
     if (stats.isDirectory()) await walk(path, stats, 0, listing);
@@ -33,7 +33,7 @@ export async function listManifests(path: string): Promise<Listing> {
   }
 }
 
-async function walk(folder: string, stats: BigIntStats, depth: number, listing: Listing): Promise<void> {
+async function walk(folder: string, stats: BigIntStats, depth: number, listing: ManifestFiles): Promise<void> {
   if (depth > MAX_FOLDER_DEPTH) {
     throw new Malformed(`folders nest more than ${MAX_FOLDER_DEPTH} deep`, 'look for a symbolic link that loops');
   }

@@ -2,7 +2,7 @@
 import { type BigIntStats, type FSWatcher, watch } from 'node:fs';
 import { join } from 'node:path';
 import { sleep, Wakeup } from '../../util/wait.ts';
-import { type Listing, listManifests } from './files.ts';
+import { listManifests, type ManifestFiles } from './files.ts';
 
 const POLL_MS = 1000;
 /** Lets the events of one save arrive together. */
@@ -18,14 +18,14 @@ export class ManifestWatcher {
   readonly #watchers = new Map<string, FSWatcher>();
   /** Files that were written under their own name, not renamed into place. */
   readonly #written = new Set<string>();
-  #last: Listing | undefined;
+  #last: ManifestFiles | undefined;
 
   constructor(path: string) {
     this.#path = path;
   }
 
   /** Lists the files once they have stopped changing. A rename or a swapped link is atomic, and needs no wait. */
-  async settled(signal: AbortSignal): Promise<Listing> {
+  async settled(signal: AbortSignal): Promise<ManifestFiles> {
     const deadline = performance.now() + MAX_SETTLE_MS;
     let listing = await this.#list();
     let busy = this.#looksUnfinished(listing);
@@ -41,7 +41,7 @@ export class ManifestWatcher {
   }
 
   /** False if a file changed while the files of `listing` were being read. */
-  async stillCurrent(listing: Listing): Promise<boolean> {
+  async stillCurrent(listing: ManifestFiles): Promise<boolean> {
     if (sameFiles(listing, await this.#list())) return true;
     this.#wakeup.notify();
     return false;
@@ -56,13 +56,13 @@ export class ManifestWatcher {
     this.#follow(new Map());
   }
 
-  async #list(): Promise<Listing> {
+  async #list(): Promise<ManifestFiles> {
     const listing = await listManifests(this.#path);
     this.#follow(listing.folders);
     return listing;
   }
 
-  #looksUnfinished({ files }: Listing): boolean {
+  #looksUnfinished({ files }: ManifestFiles): boolean {
     if (this.#last === undefined) {
       return [...files.values()].some(({ mtimeMs }) => Math.abs(Date.now() - Number(mtimeMs)) < SETTLE_MS / 4);
     }
@@ -75,7 +75,7 @@ export class ManifestWatcher {
     return [...files.keys()].some((file) => this.#written.has(join(file)));
   }
 
-  #follow(folders: Listing['folders']): void {
+  #follow(folders: ManifestFiles['folders']): void {
     const wanted = new Map([...folders].map(([folder, stats]) => [`${identityOf(stats)} ${folder}`, folder]));
     for (const [key, watcher] of this.#watchers) {
       if (wanted.delete(key)) continue;
@@ -106,7 +106,8 @@ export function versionOf(stats: BigIntStats): string {
   return `${identityOf(stats)}:${stats.size}:${stats.ctimeNs}`;
 }
 
-function sameFiles(a: Listing, b: Listing): boolean {
-  const print = ({ files }: Listing): string => [...files].map(([file, stats]) => `${file} ${versionOf(stats)}`).join();
+function sameFiles(a: ManifestFiles, b: ManifestFiles): boolean {
+  const print = ({ files }: ManifestFiles): string =>
+    [...files].map(([file, stats]) => `${file} ${versionOf(stats)}`).join();
   return print(a) === print(b);
 }

@@ -5,7 +5,7 @@ import type { ChangedPort } from './changed-ports.ts';
 import { type Ending, type Flow, type FlowFilter, isBlocked } from './conntrack.ts';
 import type { FlowContext } from './flow-context.ts';
 import { Bystanders } from './refused-flows.ts';
-import { dependsOnClient, endingOf, isOrphaned, isVacated, judge, wasRefused } from './verdict.ts';
+import { dependsOnClient, endingOf, isOrphaned, isVacated, judge, wasRefused } from './staleness.ts';
 
 /** How many flows a plan holds. The rest wait for the next listing. */
 const MAX_FLOWS = 10_000;
@@ -23,7 +23,7 @@ export interface Removal {
   readonly restore?: readonly Flow[];
 }
 
-type Stale = Omit<Removal, 'filter'>;
+type StaleFlow = Omit<Removal, 'filter'>;
 
 /** Whether a removal that was planned from an earlier listing is still right. */
 export function isDue(removal: Removal, now: FlowContext): boolean {
@@ -34,7 +34,7 @@ export function isDue(removal: Removal, now: FlowContext): boolean {
 }
 
 /** Widest first. Flows may start after the listing, so a whole port or backend is taken only where we send no new ones. */
-function filtersFor({ how, sample, change }: Stale, now: FlowContext): FlowFilter[] {
+function filtersFor({ how, sample, change }: StaleFlow, now: FlowContext): FlowFilter[] {
   // Flows that began since the port reopened differ from the blocked ones only by the mark.
   const exact: FlowFilter = { ...exactly(sample), ...(how === 'delete' && isBlocked(sample) && { only: 'blocked' }) };
   if (dependsOnClient(sample, change, now)) return [{ ...exact, client: sample.client }];
@@ -53,12 +53,12 @@ export class CleanupPlan {
   readonly #ranges: readonly ChangedPort[];
   readonly #onPort = new Map<number, readonly ChangedPort[]>();
   /** One flow for each narrowest filter. */
-  readonly #stale = new Map<string, Stale>();
+  readonly #stale = new Map<string, StaleFlow>();
   readonly #orphans = new Map<string, Removal>();
   /** The filters that would match a flow that must not end in that way. */
   readonly #unsafe: Readonly<Record<Ending, Set<string>>> = { delete: new Set(), block: new Set() };
   /** Every refused UDP flow, since its filter may depend on its client. */
-  readonly #refused: Stale[] = [];
+  readonly #refused: StaleFlow[] = [];
   readonly #bystanders = new Map<string, Bystanders>();
 
   constructor(changes: readonly ChangedPort[], now: FlowContext) {
@@ -72,9 +72,9 @@ export class CleanupPlan {
     if (flow.protocol === 'udp' && flow.masqueraded && this.#visitOutbound(flow)) return;
     const changes = this.#changesOn(flow.protocol, flow.port);
     for (const change of changes) {
-      const verdict = judge(flow, change, this.#now);
-      if (verdict === 'keep') continue;
-      const stale = { how: endingOf(flow, change, this.#now), sample: flow, change, urgent: verdict === 'stale' };
+      const staleness = judge(flow, change, this.#now);
+      if (staleness === 'keep') continue;
+      const stale = { how: endingOf(flow, change, this.#now), sample: flow, change, urgent: staleness === 'stale' };
       if (stale.how === 'block') this.#spare(flow, 'delete', true);
       // conntrack cannot block a flow in a zone. It stays tracked, so that the rules go on cutting it.
       if (stale.how === 'block' && flow.zoned) this.#spare(flow, 'block', true);
@@ -94,7 +94,7 @@ export class CleanupPlan {
     const add = (removal: Removal): void => {
       cached(removals, `${removal.how} ${nameOf(removal.filter)}`, () => removal);
     };
-    const addWidest = (one: Stale): void => {
+    const addWidest = (one: StaleFlow): void => {
       const filters = filtersFor(one, this.#now).slice(outdated && one.sample.dnat ? -1 : 0);
       const filter = filters.find((filter) => !this.#unsafe[one.how].has(nameOf(filter)));
       if (filter) add({ ...one, filter });
@@ -133,7 +133,7 @@ export class CleanupPlan {
     });
   }
 
-  #add(stale: Stale): void {
+  #add(stale: StaleFlow): void {
     if (isUnansweredUdp(stale)) {
       if (this.#refused.length < MAX_FLOWS) this.#refused.push(stale);
       else this.postponed.add(stale.change);
@@ -160,7 +160,7 @@ export class CleanupPlan {
   }
 }
 
-function isUnansweredUdp({ sample }: Stale): boolean {
+function isUnansweredUdp({ sample }: StaleFlow): boolean {
   return sample.protocol === 'udp' && wasRefused(sample) && sample.unreplied;
 }
 

@@ -31,7 +31,7 @@ export function auditBatches(table: Table): NftSet[][] {
 }
 
 /** One listing in progress. */
-interface Check {
+interface Comparison {
   /** The elements, or chains, that syncs have changed since it began. It may show them either way. */
   readonly edited: Map<NftSet, Set<string>>;
   readonly stop: AbortController;
@@ -42,7 +42,7 @@ export class Auditor {
   readonly #nft: Nft;
   readonly #clock: Clock;
   readonly #quietEnded: () => void;
-  readonly #checks = new Set<Check>();
+  readonly #checks = new Set<Comparison>();
   /** nft prints a rule in its own words, so an edit shows only against an earlier listing. */
   #printed: { readonly stamp: number; readonly program: string; readonly chains: Map<string, string> } | undefined;
 
@@ -127,9 +127,9 @@ export class Auditor {
   }
 
   async #check(
-    compare: (options: Run, edited: Check['edited']) => Promise<Drift | undefined>,
+    compare: (options: Run, edited: Comparison['edited']) => Promise<Drift | undefined>,
   ): Promise<Drift | undefined> {
-    const check: Check = { edited: new Map(), stop: new AbortController(), wantsQuiet: false };
+    const check: Comparison = { edited: new Map(), stop: new AbortController(), wantsQuiet: false };
     const { signal } = check.stop;
     const wantQuiet = (wanted: boolean): void => {
       const ended = check.wantsQuiet && !wanted;

@@ -16,10 +16,10 @@ export interface NftSet {
   readonly options?: readonly string[];
 }
 
-export type Verdict = { readonly verdict: 'goto' | 'jump' | 'drop'; readonly chain?: string };
+export type NftVerdict = { readonly verdict: 'goto' | 'jump' | 'drop'; readonly chain?: string };
 type AddressRange = { readonly from: string; readonly to: string };
 /** A string is an address, a CIDR or a link's name. */
-export type Field = number | string | Span | AddressRange | Verdict;
+export type Field = number | string | Span | AddressRange | NftVerdict;
 
 export interface Element {
   readonly set: NftSet;
@@ -33,11 +33,11 @@ export function element(set: NftSet, key: readonly Field[], value?: readonly Fie
   return { set, key, value };
 }
 
-export function goto(chain: string): Verdict {
+export function goto(chain: string): NftVerdict {
   return { verdict: 'goto', chain };
 }
 
-export function jump(chain: string): Verdict {
+export function jump(chain: string): NftVerdict {
   return { verdict: 'jump', chain };
 }
 

@@ -31,7 +31,7 @@ export interface Clients {
 type ClientList = ReadonlyMap<string, Clients>;
 
 /** Ports or addresses, as numbers. */
-interface Target {
+interface GrantedSpan {
   readonly first: bigint;
   readonly last: bigint;
   readonly clients: ClientList;
@@ -52,7 +52,7 @@ export function limitElements(limited: readonly Decision[]): Element[] {
     const sets = BY_FAMILY[family];
     const ofFamily = limited.filter((decision) => familiesOf(decision).includes(family));
     const clients = (decision: Decision): ClientList => clientsOf(limitOf(decision) ?? [])[family];
-    const portTarget = (decision: Decision): Target => ({
+    const portTarget = (decision: Decision): GrantedSpan => ({
       first: BigInt(decision.first),
       last: BigInt(decision.last),
       clients: clients(decision),
@@ -118,10 +118,10 @@ export function passElements(passes: readonly Pass[]): Element[] {
   );
 }
 
-function runs(targets: Target[], sets: GrantSets, keyOf: (first: bigint, last: bigint) => Field[]): Element[] {
+function runs(targets: GrantedSpan[], sets: GrantSets, keyOf: (first: bigint, last: bigint) => Field[]): Element[] {
   const elements: Element[] = [];
   const open = new Map<string, Clients & { readonly first: bigint }>();
-  let previous: Target | undefined;
+  let previous: GrantedSpan | undefined;
   const end = (next: ClientList | undefined): void => {
     for (const [name, { link, sources, first }] of open) {
       if (next?.has(name)) continue;

@@ -1,10 +1,10 @@
 // The numbers by which the kernel refers to backends and owners.
 import { describeOwner, type Owner } from '../../model/objects.ts';
-import { jump, type Verdict } from './element.ts';
+import { jump, type NftVerdict } from './element.ts';
 import { ownerChain, TAGS } from './rules/labels.ts';
 
 /** One owner in 29 has the tag of any other. When a port passes between two such, only the sweep ends its flows. */
-export function ownerVerdict(owner: Owner): Verdict {
+export function ownerVerdict(owner: Owner): NftVerdict {
   return jump(ownerChain(TAGS.firstOwner + (fnv1a(describeOwner(owner)) % (TAGS.lastOwner - TAGS.firstOwner + 1))));
 }
 

@@ -39,7 +39,7 @@ export interface BackendSlots {
 
 export const NO_SLOTS: BackendSlots = { places: new Map(), numbers: new Map() };
 
-interface Group {
+interface BackendGroup {
   readonly name: string;
   readonly side: 'outside' | 'inside';
   readonly backends: readonly Backend[];
@@ -83,10 +83,10 @@ export class Route {
   }
 
   /** A group is named after its first port. */
-  #groupsOf(ports: ReadonlyMap<ServicePortDecision, Backends>): Group[] {
+  #groupsOf(ports: ReadonlyMap<ServicePortDecision, Backends>): BackendGroup[] {
     const apart = this.#affinitySeconds !== undefined && this.#service.ports.length <= MAX_PORTS_APART;
     return (['outside', 'inside'] as const).flatMap((side) => {
-      const groups = new Map<unknown, Group>();
+      const groups = new Map<unknown, BackendGroup>();
       for (const [decision, { port, [side]: backends }] of ports) {
         if (!backends?.length) continue;
         const name = `${decision.target.port?.name}/${decision.target.port?.protocol}`;
@@ -97,9 +97,13 @@ export class Route {
     });
   }
 
-  #wholeGroup(backends: readonly Backend[], ports: ReadonlyMap<ServicePortDecision, Backends>, family: Family): Group {
+  #wholeGroup(
+    backends: readonly Backend[],
+    ports: ReadonlyMap<ServicePortDecision, Backends>,
+    family: Family,
+  ): BackendGroup {
     const { exceptions } = BY_FAMILY[family];
-    const users: Group['users'] = [];
+    const users: BackendGroup['users'] = [];
     for (const [decision, { port, outside }] of ports) {
       if (outside.length === 0) continue;
       const isRangeOfOne = decision.kind === 'range' && decision.first === decision.last;
@@ -125,7 +129,7 @@ export class Route {
     this.elements.push(portElement(BY_FAMILY[family].ports, decision, [outside.length > 0 ? delivery : noBackend]));
   }
 
-  #addGroup({ name, side, backends, users }: Group, family: Family): void {
+  #addGroup({ name, side, backends, users }: BackendGroup, family: Family): void {
     const sets = BY_FAMILY[family];
     const seconds = this.#affinitySeconds;
     const group = this.#number(name) * 4 + VARIANT[side] + (family === 6 ? VARIANT.ipv6 : 0);

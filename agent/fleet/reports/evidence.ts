@@ -13,7 +13,7 @@ import { some } from '../../util/text.ts';
 import type { Expected } from './expected.ts';
 import type { Version } from './history.ts';
 import type { Report } from './parse.ts';
-import { claimsOfPlaced, type FleetView, type PodClaims } from './view.ts';
+import { claimsOfPlaced, type FleetView, type PlacedHash } from './view.ts';
 
 const NO_POLICIES = 'AAAAAAAA';
 /** How many of the latest changes are searched for the names of Services. */
@@ -28,7 +28,7 @@ export class Evidence {
   /** Those that differ from the present, newest first. */
   readonly #past: { readonly services: readonly Version<Service>[]; readonly policies: readonly Version<PortPolicy>[] };
   /** The same for pods, by the node that they bear on. */
-  readonly #pastPods: ReadonlyMap<string | undefined, readonly Version<PodClaims>[]>;
+  readonly #pastPods: ReadonlyMap<string | undefined, readonly Version<PlacedHash>[]>;
 
   constructor(view: FleetView, expected: Expected) {
     const { history, services, policies, pods } = view;

@@ -6,13 +6,13 @@ import { printable, quote } from '../../util/text.ts';
 import type { NodeState } from './states.ts';
 import type { FleetView } from './view.ts';
 
-interface Selection {
+interface PoolFilter {
   readonly pool?: readonly string[];
   readonly poolLabel: string;
 }
 
 /** Each entry of `--pool` must select a node, so that a typo cannot pass for a pool that is current. */
-export function checkSelection(selected: readonly NodeState[], view: FleetView, { pool, poolLabel }: Selection): void {
+export function checkSelection(selected: readonly NodeState[], view: FleetView, { pool, poolLabel }: PoolFilter): void {
   if (view.nodes.size === 0) throw new Fatal('the cluster has no nodes; check --kubeconfig and --context', 2);
   if (pool === undefined) return;
   const included = pool.filter((entry) => !entry.startsWith('-'));

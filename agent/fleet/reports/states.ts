@@ -10,7 +10,7 @@ import { exposedIn, type Report } from './parse.ts';
 import { notAllowedBy } from './unexpected.ts';
 import type { FleetNode, FleetView } from './view.ts';
 
-export type State = 'current' | 'behind' | 'not_enforcing' | 'stale' | 'missing';
+export type FleetState = 'current' | 'behind' | 'not_enforcing' | 'stale' | 'missing';
 
 /** What a node must confirm to be `current`. */
 export interface Goal {
@@ -26,7 +26,7 @@ export interface Goal {
 export interface NodeState {
   readonly name: string;
   readonly pool: string | undefined;
-  readonly state: State;
+  readonly state: FleetState;
   /** Missing for a node that is current. */
   readonly reason: string | undefined;
   readonly report: Report | undefined;
@@ -36,7 +36,7 @@ export interface NodeState {
   unexpected(): readonly Exposed[];
 }
 
-type Verdict = readonly [State, reason?: string];
+type StateAndReason = readonly [FleetState, reason?: string];
 
 export class Judge {
   readonly #view: FleetView;
@@ -83,7 +83,7 @@ export class Judge {
     return states.sort((a, b) => compareText(a.pool ?? '', b.pool ?? '') || compareText(a.name, b.name));
   }
 
-  #verdict(node: FleetNode, report: Report, evidence: Evidence): Verdict {
+  #verdict(node: FleetNode, report: Report, evidence: Evidence): StateAndReason {
     const { mode = 'enforce', agentVersion = report.version, service } = this.#goal;
     if (report.syncsFail) return ['not_enforcing', "its syncs fail; see the agent's log"];
     if (report.mode !== mode)
@@ -97,7 +97,7 @@ export class Judge {
   }
 }
 
-function staleness(node: FleetNode, { nodeUid, bootID, seen }: Report, now: number): Verdict | undefined {
+function staleness(node: FleetNode, { nodeUid, bootID, seen }: Report, now: number): StateAndReason | undefined {
   const written = Date.parse(seen.time);
   if (nodeUid !== node.uid) return ['stale', 'its report is of an earlier Node of this name'];
   if (node.bootID !== '' && node.bootID !== bootID)

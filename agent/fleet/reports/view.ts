@@ -18,7 +18,7 @@ export interface PlacedPod {
 }
 
 /** As much of a pod as tells whether it asked something else of a node. */
-export interface PodClaims {
+export interface PlacedHash {
   readonly hash: Hash;
   readonly node: string;
 }
@@ -35,7 +35,7 @@ export class FleetView {
     nodes: new History<Node>(),
     services: new History<Service>(),
     policies: new History<PortPolicy>(),
-    pods: new History<PodClaims>(),
+    pods: new History<PlacedHash>(),
   };
   /** Rises with each change of `services` or `policies`. */
   revision = 0;
@@ -56,6 +56,6 @@ export function slimPlacedPod(object: V1Pod): PlacedPod | undefined {
   return pod && node && hashOfPod(pod) !== 0 ? { pod, node } : undefined;
 }
 
-export function claimsOfPlaced(placed: PlacedPod | undefined): PodClaims | undefined {
+export function claimsOfPlaced(placed: PlacedPod | undefined): PlacedHash | undefined {
   return placed && { hash: hashOfPod(placed.pod), node: placed.node };
 }

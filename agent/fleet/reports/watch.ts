@@ -19,7 +19,7 @@ const RETRY_MS = 1000;
 /** How long a busy server is waited for in silence. It answers 429 while it fills the cache of a new CRD, too. */
 const BUSY_MS = 20_000;
 
-interface Subject<T, Slim> {
+interface FollowedKind<T, Slim> {
   readonly path: string;
   readonly query?: Query;
   readonly into: Map<string, Slim>;
@@ -126,7 +126,7 @@ export class FleetWatch {
     this.#stop.abort();
   }
 
-  #follow<T extends Watched, Slim>(subject: Subject<T, Slim>): void {
+  #follow<T extends Watched, Slim>(subject: FollowedKind<T, Slim>): void {
     const { path, query, into, slim, remember, changed, optional } = subject;
     const put = (key: string, item: Slim | undefined): void => {
       if (sameData(into.get(key), item)) return;

@@ -1,6 +1,6 @@
 import { parseNetwork } from '../../model/addresses.ts';
-import { parseStrictList } from './entries.ts';
 import type { Parsed } from './flaws.ts';
+import { parseStrictList } from './lists.ts';
 
 /** Reads `10.20.0.0/16, 2001:db8::7`. */
 export function parseAllowFrom(text: string): Parsed<readonly string[] | 'malformed'> {

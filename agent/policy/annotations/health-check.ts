@@ -1,8 +1,8 @@
 import { MAX_PROBED_PORTS } from '../../model/limits.ts';
 import type { ServicePort } from '../../model/objects.ts';
 import { quote } from '../../util/text.ts';
-import { PortNames, unwrap } from './entries.ts';
 import type { Parsed } from './flaws.ts';
+import { PortNames, unwrap } from './lists.ts';
 
 /** The TCP ports that are probed. With one, every port follows it. */
 export type HealthCheck = readonly ServicePort[];

@@ -1,6 +1,6 @@
 import { PATTERN, type Patterns, parsePatterns } from '../../model/patterns.ts';
-import { parseStrictList } from './entries.ts';
 import type { Parsed } from './flaws.ts';
+import { parseStrictList } from './lists.ts';
 
 /** Reads `store-*, -store-0001`. */
 export function parsePools(text: string): Parsed<Patterns | 'malformed'> {

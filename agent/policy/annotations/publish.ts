@@ -2,8 +2,8 @@ import * as v from 'valibot';
 import type { PodPort } from '../../model/objects.ts';
 import { MAX_PORT, type Protocol, parseProtocol, portKey } from '../../model/ports.ts';
 import { quote } from '../../util/text.ts';
-import { PortNames, splitEntries } from './entries.ts';
 import { Flaws, type Parsed } from './flaws.ts';
+import { PortNames, splitItems } from './lists.ts';
 
 /** One entry of `poolport.dev/published`. */
 export interface PublishedPort {
@@ -20,7 +20,7 @@ export function parsePublish(text: string, ports: readonly PodPort[]): Parsed<Po
   const names = new PortNames(ports, ({ containerPort }) => containerPort);
   const fix = `declare the port under the container's "ports", and write "*" or some of: ${names.valid}`;
   const chosen = new Map<number, PodPort>();
-  const entries = splitEntries(text, flaws);
+  const entries = splitItems(text, flaws);
   if (entries.length === 0) flaws.warning('the value is empty, so nothing is published', fix);
   for (const { text: entry, bare } of entries) {
     const found = bare === '*' ? ports : names.find(bare);

@@ -8,8 +8,8 @@ import {
   type Span,
 } from '../../model/ports.ts';
 import { quote } from '../../util/text.ts';
-import { splitEntries } from './entries.ts';
 import { Flaws, type Parsed } from './flaws.ts';
+import { splitItems } from './lists.ts';
 
 /** Linux's default `ip_local_port_range`. */
 const EPHEMERAL: Span = { first: 32768, last: 60999 };
@@ -18,7 +18,7 @@ const EPHEMERAL: Span = { first: 32768, last: 60999 };
 export function parseRanges(text: string): Parsed<Ports[]> {
   const flaws = new Flaws();
   const ranges: Ports[] = [];
-  for (const { text: entry, bare } of splitEntries(text, flaws)) {
+  for (const { text: entry, bare } of splitItems(text, flaws)) {
     const slash = bare.indexOf('/');
     const span = parseSpan(slash < 0 ? bare : bare.slice(0, slash));
     const protocol = slash < 0 ? 'tcp' : parseProtocol(bare.slice(slash + 1));

@@ -1,8 +1,8 @@
 import type { ServicePort } from '../../model/objects.ts';
 import { formatPorts, onePort, parsePort, portKey } from '../../model/ports.ts';
 import { quote } from '../../util/text.ts';
-import { PortNames, splitEntries, unwrap } from './entries.ts';
 import { Flaws, type Parsed } from './flaws.ts';
+import { PortNames, splitItems, unwrap } from './lists.ts';
 
 /** A node port that a Service asks for, and the Service port that it leads to. */
 export interface PortRequest {
@@ -17,7 +17,7 @@ export function parseRequests(text: string, ports: readonly ServicePort[]): Pars
   const fix = `write NAME=PORT, where NAME is one of: ${names.valid}`;
   const requests = new Map<number, PortRequest>();
 
-  for (const { text: entry, bare } of splitEntries(text, flaws)) {
+  for (const { text: entry, bare } of splitItems(text, flaws)) {
     const separator = bare.search(/[=:]/);
     const port = parsePort(unwrap(bare.slice(separator + 1)));
     if (port === undefined) {

@@ -3,8 +3,8 @@ import { MAX_TIERS } from '../../model/limits.ts';
 import { ANNOTATIONS } from '../../model/objects.ts';
 import { PATTERN } from '../../model/patterns.ts';
 import { quote } from '../../util/text.ts';
-import { parseStrictList } from './entries.ts';
 import type { Parsed } from './flaws.ts';
+import { parseStrictList } from './lists.ts';
 
 export type Tier = { readonly kind: 'node' | 'pool' | 'any' } | { readonly kind: 'pools'; readonly pattern: string };
 

@@ -6,7 +6,7 @@ import { PortMap } from '../../model/port-map.ts';
 import { covers, MAX_PORT, PROTOCOLS } from '../../model/ports.ts';
 import { cached, groupBy } from '../../util/collections.ts';
 import type { Entry } from './parse.ts';
-import { type Piece, piecesOf } from './pieces.ts';
+import { type AllowedPorts, piecesOf } from './pieces.ts';
 
 /** Those of one owner, in the order of the policies. */
 export interface Entries {
@@ -15,17 +15,17 @@ export interface Entries {
 }
 
 /** Entries with the same `namespaces` and `names`. */
-interface Group extends Pick<Entry, 'namespaces' | 'names'> {
+interface AlikeEntries extends Pick<Entry, 'namespaces' | 'names'> {
   readonly id: number;
   readonly entries: readonly Entry[];
 }
 
 export class EntryIndex {
   readonly #order: ReadonlyMap<Entry, number>;
-  readonly #groups: readonly Group[];
+  readonly #groups: readonly AlikeEntries[];
   readonly #byNamespace = new Map<string, GroupsByPrefix>();
   readonly #byGroups = new Map<string, Entries>();
-  readonly #byNumber: PortMap<Piece>;
+  readonly #byNumber: PortMap<AllowedPorts>;
   readonly #portNames: ReadonlySet<string>;
 
   constructor(entries: readonly Entry[]) {
@@ -70,10 +70,10 @@ export class EntryIndex {
 
 /** A name can match only the patterns whose text before the first `*` starts it. */
 class GroupsByPrefix {
-  readonly #groups = new Map<string, Group[]>();
+  readonly #groups = new Map<string, AlikeEntries[]>();
   readonly #lengths: readonly number[];
 
-  constructor(groups: readonly Group[]) {
+  constructor(groups: readonly AlikeEntries[]) {
     for (const group of groups) {
       const { names = [''], wildcards = [] } = group.names?.included ?? {};
       for (const prefix of new Set([...names, ...wildcards.map(([head = '']) => head)]))
@@ -82,7 +82,7 @@ class GroupsByPrefix {
     this.#lengths = [...new Set([...this.#groups.keys()].map(({ length }) => length))];
   }
 
-  matching(name: string): Group[] {
+  matching(name: string): AlikeEntries[] {
     const candidates = new Set(this.#lengths.flatMap((length) => this.#groups.get(name.slice(0, length)) ?? []));
     return [...candidates].filter(({ names }) => matches(names, name));
   }

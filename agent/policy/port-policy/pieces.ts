@@ -2,12 +2,12 @@ import { overlaps, type Ports } from '../../model/ports.ts';
 import { sameItems } from '../../util/collections.ts';
 import type { Entry } from './parse.ts';
 
-export interface Piece extends Ports {
+export interface AllowedPorts extends Ports {
   readonly entries: readonly Entry[];
 }
 
 /** Splits `range` wherever the entries that allow it change, and leaves out what none allows. In rising order. */
-export function piecesOf(range: Ports, entries: readonly Entry[]): Piece[] {
+export function piecesOf(range: Ports, entries: readonly Entry[]): AllowedPorts[] {
   const edges = entries
     .flatMap((entry, order) =>
       (entry.ports?.numbers ?? [range])
@@ -18,7 +18,7 @@ export function piecesOf(range: Ports, entries: readonly Entry[]): Piece[] {
         ]),
     )
     .sort((a, b) => a.at - b.at);
-  const pieces: Piece[] = [];
+  const pieces: AllowedPorts[] = [];
   const active = new Map<Entry, { depth: number; order: number }>();
   edges.forEach(({ at, step, entry, order }, index) => {
     const depth = (active.get(entry)?.depth ?? 0) + step;

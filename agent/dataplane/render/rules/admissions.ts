@@ -13,14 +13,14 @@ import { type Chain, DIALLED_PORT, each, onFlow } from './phrases.ts';
 export const ADMISSIONS: readonly NftSet[] = FAMILIES.map((family) => BY_FAMILY[family].admissions);
 const PORT_GRANTS: readonly NftSet[] = FAMILIES.flatMap((family) => Object.values(BY_FAMILY[family].portGrants));
 
-type Link = 'iif' | 'oif';
+type LinkField = 'iif' | 'oif';
 
-function admission(ip: string, link: Link): string {
+function admission(ip: string, link: LinkField): string {
   return `ct original ${ip} saddr . ${DIALLED_PORT} . ${link}`;
 }
 
 /** A request is judged by the link that it came by, and a reply by the one that it leaves by. */
-export function acceptAdmitted(link: Link): string[] {
+export function acceptAdmitted(link: LinkField): string[] {
   return each((ip, sets) => onFlow(`${admission(ip, link)} @${sets.admissions.name} accept`));
 }
 

@@ -15,18 +15,18 @@ export interface ListItem {
   readonly bare: string;
 }
 
-export function splitEntries(text: string, flaws: Flaws): ListItem[] {
-  const entries: ListItem[] = [];
+export function splitItems(text: string, flaws: Flaws): ListItem[] {
+  const items: ListItem[] = [];
   for (const part of text.split(/[,\n]/)) {
     const bare = unwrap(part);
     if (bare === '') continue;
-    if (entries.length === MAX_ITEMS) {
+    if (items.length === MAX_ITEMS) {
       flaws.error(`entries after the first ${MAX_ITEMS} are ignored`, 'shorten the list');
       break;
     }
-    entries.push({ text: part.trim(), bare });
+    items.push({ text: part.trim(), bare });
   }
-  return entries;
+  return items;
 }
 
 export function unwrap(text: string): string {

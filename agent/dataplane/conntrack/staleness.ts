@@ -6,10 +6,10 @@ import { type Ending, type Flow, isBlocked } from './conntrack.ts';
 import type { FlowContext } from './flow-context.ts';
 
 /** `cut` flows are already stopped by a rule, so ending them is not urgent. */
-export type Verdict = 'keep' | 'stale' | 'cut';
+export type Staleness = 'keep' | 'stale' | 'cut';
 
 /** For a flow that was sent to the changed port. */
-export function judge(flow: Flow, change: ChangedPort, now: FlowContext): Verdict {
+export function judge(flow: Flow, change: ChangedPort, now: FlowContext): Staleness {
   const local = now.isLocal(flow.address);
   if (change.cause === 'external') {
     if (flow.address !== change.address) return 'keep';
