@@ -22,6 +22,7 @@ export default defineConfig({
   test: {
     // Most of a cluster test is waiting, so even two cores have room for three files.
     maxWorkers: 3,
+    globalSetup: ['test/support/scratch.ts'],
     projects: [
       suite('unit', { globalSetup: [], pool: 'forks' }),
       suite('kernel'),

@@ -1,10 +1,10 @@
 import { mkdtempSync, readFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { execa } from 'execa';
+import { inject } from 'vitest';
 import { poolportPath } from './index.ts';
 
-export const scratchFolder = () => mkdtempSync(join(tmpdir(), 'poolport-test-'));
+export const scratchFolder = () => mkdtempSync(join(inject('scratch'), 'folder-'));
 
 /** Runs the built program as a person with an empty home folder would. Never throws on an exit status. */
 export function poolport(args, { env = {}, ...options } = {}) {
