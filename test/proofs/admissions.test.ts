@@ -3,12 +3,13 @@ import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { portPolicy, Sandbox, service, tcpAndUdp, UDP, useSandbox } from '../support/index.ts';
-import { countArrivals } from '../support/raw.ts';
+import { countArrivals, flood } from '../support/raw.ts';
 import { shim } from '../support/shim.ts';
 import { useSite } from '../support/site.ts';
 import { answers, expectAnswers, holdFlows, times } from '../support/traffic.ts';
 
 const PORT = 30080;
+const NARROWINGS = 25;
 const ONCE = { count: 1 };
 
 const sandbox = await useSandbox(Sandbox.withControlPlane());
@@ -146,4 +147,38 @@ test('with no room for admissions, the limit still lets in its clients and no ot
 
   expect(await edge.nft('list set inet poolport admissions4')).not.toContain(till.ip);
   expect(await answers(guest, edge, PORT, ONCE)).toEqual(['refused']);
+});
+
+test('under a flood, nothing arrives once the sync of a narrowing has ended, and no sync fails', async () => {
+  const ports = times(100, (index) => ({
+    name: `udp-${index}`,
+    protocol: 'UDP',
+    port: 81 + index,
+    nodePort: 31000 + index,
+  }));
+  await cluster.expose(service('many', { ports }), [pod]);
+  await openForTheTill();
+  const arrivals = await countArrivals(pod, 'udp length 200', 'drop');
+  const syncs = (result) => agent.metric('poolport_syncs_total', { result });
+  const addresses = Object.values(edge.addresses);
+  await flood(
+    till,
+    addresses.flatMap((address) => ports.map(({ nodePort }) => ({ address, port: nodePort, length: 200 }))),
+  );
+
+  for (let round = 0; round < NARROWINGS; round++) {
+    const whenAllowed = await arrivals();
+    await allow(TILL);
+    await expect.poll(arrivals).toBeGreaterThan(whenAllowed);
+    await expect.poll(() => agent.metric('poolport_sync_lag_seconds')).toBe(0);
+    const before = await syncs('success');
+
+    await allow({ ...TILL, interfaces: ['wwan0'] });
+    await expect.poll(() => syncs('success')).toBeGreaterThan(before);
+
+    const whenNarrowed = await arrivals();
+    expect(await admitted()).toEqual([]);
+    expect(await arrivals()).toBe(whenNarrowed);
+  }
+  expect(await syncs('failure')).toBe(0);
 });
