@@ -207,12 +207,17 @@ test("the conntrack table is full (its limit is the whole machine's, so a file s
   expect(await diagnose(node)).toEqual(one(/^error conntrack: the conntrack table is full \(\d+ of 5\)/));
 });
 
-describe('beside iptables', async () => {
-  const node = await sandbox.addNode('iptables', { pool: 'foo' });
-  const iptables = (words) => node.run('iptables-nft', ...words.split(' '));
+describe('beside iptables', () => {
+  /** A node of its own for each test, since the tables of iptables-legacy cannot be removed. */
+  async function startNode(name) {
+    const node = await sandbox.addNode(name, { pool: 'foo' });
+    onTestFinished(() => sandbox.removeNode(node));
+    await node.agent.start();
+    return node;
+  }
 
   test("kube-proxy's rules are missing, then serve more addresses than ours, then agree", async () => {
-    await node.agent.start();
+    const node = await startNode('without-proxy');
     expect(await diagnose(node)).toEqual(one(/^error proxy: kube-proxy has no rules here, so nothing serves 1 open/));
 
     const everywhere = await node.startKubeProxy('iptables');
@@ -226,6 +231,9 @@ describe('beside iptables', async () => {
   });
 
   test('it reads what nft can show of their rules, and says what it cannot see', async () => {
+    const node = await startNode('with-rules');
+    const iptables = (words) => node.run('iptables-nft', ...words.split(' '));
+    await node.startKubeProxy('iptables', ['--nodeport-addresses=primary']);
     await iptables('-P FORWARD DROP');
     await iptables('-t nat -A PREROUTING -p tcp --dport 30500 -j DNAT --to 10.0.0.1');
     await iptables('-t nat -A PREROUTING -p tcp -m multiport --dports 30501,30502 -j DNAT --to 10.0.0.1');

@@ -94,8 +94,9 @@ describe('with an agent on every node', () => {
     ['foo，bar', 'full-width'],
     ['["foo","bar"]', 'JSON'],
     ['ba*', 'pattern'],
-  ])('the warning about %s names its cause', (listen, cause) => {
-    expect(warningsAbout(foo, portWith(listen)).map(({ msg }) => msg)).toContainEqual(expect.stringContaining(cause));
+  ])('the warning about %s names its cause', async (listen, cause) => {
+    const messages = () => warningsAbout(foo, portWith(listen)).map(({ msg }) => msg);
+    await expect.poll(messages).toContainEqual(expect.stringContaining(cause));
   });
 
   test.each(selectors)('node-selector: $selector', async ({ port, selector, listen, malformed, openOn }) => {
@@ -104,7 +105,7 @@ describe('with an agent on every node', () => {
     const list = await cluster.api.request('GET', `/api/v1/nodes?labelSelector=${encodeURIComponent(selector)}`);
     if (malformed) {
       expect(list.status).toBe(400);
-      expect(warningsAbout(foo, port)).toMatchObject([{ reason: 'InvalidAnnotation' }]);
+      await expect.poll(() => warningsAbout(foo, port)).toMatchObject([{ reason: 'InvalidAnnotation' }]);
     } else if (listen === undefined) {
       const selectedByKubernetes = JSON.parse(list.body).items.map(({ metadata }) => metadata.name);
       expect(selectedByKubernetes.sort()).toEqual(openOn.map(({ name }) => name).sort());

@@ -16,10 +16,12 @@ const ZONE = 'topology.kubernetes.io/zone';
 const sandbox = await useSandbox(Sandbox.withControlPlane());
 const { client, cluster } = sandbox;
 const [reference, subject, far] = await Promise.all([
-  sandbox.addNode('reference', { labels: { [ZONE]: 'east' }, kubeProxy: 'nftables' }),
+  sandbox.addNode('reference', { kubeProxy: 'nftables' }),
   sandbox.addNode('subject', { labels: { [ZONE]: 'east' } }),
   sandbox.addNode('far', { labels: { [ZONE]: 'west' } }),
 ]);
+// kube-proxy 1.34 can miss a zone that its Node has when it starts.
+await cluster.label(reference.object, { [ZONE]: 'east' });
 const addPods = (name, ...nodes) =>
   Promise.all(nodes.map((node) => node.addPod(`${node.name}-${name}`, { ports: [8080, 8081, 8082] })));
 const places = {
@@ -141,11 +143,11 @@ async function untilBothCaughtUp(round) {
 }
 
 const shapes = fc.sample(shape, { seed: SEED, numRuns: SERVICES * ROUNDS, unbiased: true });
-const seen = new Set();
 let applied = [];
 
-// Each round replaces the Services of the one before, on the same node ports.
-test.each(times(ROUNDS, (round) => round))('generated Services behave as with kube-proxy, round %i', async (round) => {
+/** Replaces the Services of the round before, on the same node ports. Returns the answers that it met. */
+async function compareRound(round) {
+  const seen = new Set();
   const generated = shapes.slice(round * SERVICES, (round + 1) * SERVICES);
   const built = generated.map(objectsFor);
   await cluster.delete(applied);
@@ -166,10 +168,14 @@ test.each(times(ROUNDS, (round) => round))('generated Services behave as with ku
     }
   }
   await Promise.all(times(4, compareNext));
-});
+  return [...seen];
+}
 
-test('the generated Services met every kind of answer', () => {
+test('generated Services behave as with kube-proxy, and meet every kind of answer', { timeout: 360_000 }, async () => {
+  const seen = [];
+  for (let round = 0; round < ROUNDS; round++) seen.push(...(await compareRound(round)));
+
   for (const kind of ['refused', 'timeout', 'stays', 'sees the client', 'sees the node', 'own', 'twin', 'far']) {
-    expect([...seen].join()).toContain(kind);
+    expect(seen.join()).toContain(kind);
   }
 });

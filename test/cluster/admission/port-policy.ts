@@ -150,7 +150,9 @@ describe('a PortPolicy', () => {
   test('explains itself to kubectl', async () => {
     await api.send('POST', POLICIES, policy(WHOLE));
     onTestFinished(() => cluster.delete(policy(WHOLE)));
-    expect(await kubectl('get', 'portpolicies')).toMatch(/POOLS +NODE-SELECTOR +AGE\nplants +.*plant-\*.*edge/);
+    expect(await kubectl('get', 'portpolicies', 'plants')).toMatch(
+      /POOLS +NODE-SELECTOR +AGE\nplants +.*plant-\*.*edge/,
+    );
     await expect.poll(() => kubectl('explain', 'portpolicy.spec.allow.from')).toContain('Addresses and CIDRs');
   });
 });
