@@ -84,9 +84,10 @@ describe('drift', () => {
     exec.hasSocat = false;
     await sync('bar');
     watch();
-    await clock.advance(60_000);
+    await clock.advance(30_000);
     exec.calls = [];
 
+    // Ends before the first audit, which is jittered and may come at 150 s.
     await clock.advance(100_000);
 
     expect([exec.count('read'), exec.count('list')]).toEqual([100, 4]);
