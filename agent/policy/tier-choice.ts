@@ -1,6 +1,7 @@
 // Which of a port's backends get new connections. Within a tier the choice is kube-proxy's.
-import { type Backend, formatBackend } from '../model/enforced.ts';
+import { type Backend, backendName, formatBackend } from '../model/enforced.ts';
 import type { Endpoint, Node } from '../model/objects.ts';
+import { distinctBy } from '../util/collections.ts';
 
 const ZONE_LABEL = 'topology.kubernetes.io/zone';
 
@@ -46,7 +47,8 @@ export function isHealthy({ probe }: Candidate, unhealthy: ReadonlySet<string>):
 
 /** Each once, though slices may repeat it. */
 export function backendsOf(candidates: readonly Candidate[]): Backend[] {
-  return [...new Map(candidates.map(({ backend }) => [`${backend.address} ${backend.port}`, backend])).values()];
+  const backends = candidates.map(({ backend }) => backend);
+  return distinctBy(backends, backendName);
 }
 
 /** `trafficDistribution` reaches proxies as hints, which count only when all endpoints have them and one is for us. */

@@ -2,7 +2,7 @@
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { portPolicy, Sandbox, service, tcpAndUdp, UDP, useSandbox } from '../support/index.ts';
+import { LISTEN, portPolicy, Sandbox, service, tcpAndUdp, UDP, useSandbox } from '../support/index.ts';
 import { countArrivals, flood } from '../support/raw.ts';
 import { shim } from '../support/shim.ts';
 import { useSite } from '../support/site.ts';
@@ -81,7 +81,7 @@ test.each([
   ['its source is excluded', () => allow({ ...TILL, from: [guest.ip] })],
   ['its link is excluded', () => allow({ ...TILL, interfaces: ['wwan0'] })],
   ['the policy closes the port', () => allow()],
-  ['the Service leaves the pool', () => cluster.apply(shop({ 'nodeport.openyurt.io/listen': 'bar' }))],
+  ['the Service leaves the pool', () => cluster.apply(shop({ [LISTEN]: 'bar' }))],
   [
     'it is excluded while no agent runs',
     async () => {
@@ -108,7 +108,7 @@ test('a port that closes between two limited ones revokes its admissions, though
   const grants = () => edge.nft('list set inet poolport port_links4');
   const before = await grants();
 
-  await cluster.apply(shop({ 'nodeport.openyurt.io/listen': 'bar' }));
+  await cluster.apply(shop({ [LISTEN]: 'bar' }));
 
   await expectAnswers(till, edge, PORT, 'refused', ONCE);
   expect(await grants()).toBe(before);

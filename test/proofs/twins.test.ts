@@ -108,8 +108,8 @@ async function expectEqualTwins(...groups) {
 
 async function differingFields() {
   const [withAgent, without] = await Promise.all(twins.map((twin) => twin.fields(firstOfTest)));
-  const only = (side, mine, theirs) => mine.filter((seen) => !theirs.includes(seen)).map((seen) => `${side} ${seen}`);
-  return [...only('edge', withAgent, without), ...only('twin', without, withAgent)];
+  const seenBy = (side, mine, theirs) => mine.filter((seen) => !theirs.includes(seen)).map((seen) => `${side} ${seen}`);
+  return [...seenBy('edge', withAgent, without), ...seenBy('twin', without, withAgent)];
 }
 
 const rounds = fc.sample(anyRound, { seed: SEED, numRuns: ROUNDS, unbiased: true });

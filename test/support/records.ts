@@ -1,5 +1,6 @@
 // Slim records and settings for tests of policy and the dataplane, which need no cluster.
 
+import { NO_HOST_FACTS } from '../../agent/model/host.ts';
 import { describeOwner } from '../../agent/model/objects.ts';
 import { formatPorts } from '../../agent/model/ports.ts';
 import { podClaims, serviceClaims } from '../../agent/policy/claims.ts';
@@ -89,14 +90,7 @@ export const RULES = {
   protectedPorts: SETTINGS.protectedPorts,
   labelBit: 100,
 };
-export const HOST = {
-  listeners: [],
-  addresses: [],
-  uplinkAddresses: [],
-  uplinks: [],
-  sandboxes: [],
-  ipvsAddresses: undefined,
-};
+export const HOST = NO_HOST_FACTS;
 const LIVE = { view: 'live', podsConfirmed: true, slicesConfirmed: true };
 
 /** The `Desired` for what a `ClusterStore` holds now. */
