@@ -32,10 +32,10 @@ export function matchesPatterns({ included, excluded }: Patterns, name: string |
   return name !== undefined && matchesSide(included, name) && !matchesSide(excluded, name);
 }
 
-/** Those of `names` that one pattern matches. */
-export function namesMatching(pattern: string, names: Iterable<string>): string[] {
+/** Whether one pattern matches any of `names`. */
+export function matchesSome(pattern: string, names: Iterable<string>): boolean {
   const patterns = parsePatterns([pattern]);
-  return [...names].filter((name) => matchesPatterns(patterns, name));
+  return [...names].some((name) => matchesPatterns(patterns, name));
 }
 
 /** The pattern of a link can only end in "*". `link` may be such a pattern too. */

@@ -51,6 +51,7 @@ export function balancedPort({ owner, protocol, first }: Claim, service: Service
 
 /** Still a claim, so that portmap's rule passes the guard and no request covers it. */
 export function leftToCni(decision: Forwarded | Open, why: string): Open {
+  // Closing keeps the claim and drops its target.
   return { ...close(decision, `left to the CNI, since ${why}`), state: 'open', grants: decision.grants };
 }
 

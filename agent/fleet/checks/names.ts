@@ -1,7 +1,7 @@
 // Names of pools and labels that nothing in the cluster has. A typo there can open a port, and no agent can see it.
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import { ANNOTATIONS, type ObjectRef, refToNode } from '../../model/objects.ts';
-import { LABEL_NAME, namesMatching, type Patterns, parsePatterns } from '../../model/patterns.ts';
+import { LABEL_NAME, matchesSome, type Patterns, parsePatterns } from '../../model/patterns.ts';
 import type { Selector } from '../../policy/annotations/selector.ts';
 import { claimsOfService } from '../../policy/claims.ts';
 import { parsePolicy } from '../../policy/port-policy/parse.ts';
@@ -66,7 +66,7 @@ class KnownNames {
 
   checkPatterns(object: ObjectRef, subject: string, patterns: Patterns): Diagnostic[] {
     const unknown = patternsIn(patterns).filter((pattern) =>
-      pattern.includes('*') ? namesMatching(pattern, this.#pools).length === 0 : !this.#pools.has(pattern),
+      pattern.includes('*') ? !matchesSome(pattern, this.#pools) : !this.#pools.has(pattern),
     );
     return this.#unknownPools(object, subject, unknown);
   }

@@ -2,7 +2,7 @@
 import type { Grant, Outcome } from '../../model/decisions.ts';
 import type { Diagnostic } from '../../model/diagnostics.ts';
 import type { PortPolicy } from '../../model/objects.ts';
-import { matchesPatterns, namesMatching } from '../../model/patterns.ts';
+import { matchesPatterns, matchesSome } from '../../model/patterns.ts';
 import { type Entry, parsePolicy } from '../../policy/port-policy/parse.ts';
 import { closest } from '../../util/spelling.ts';
 import { count, quote, some } from '../../util/text.ts';
@@ -76,7 +76,7 @@ function* checkExclusions(policy: PortPolicy, entry: Entry, known: OwnerNames): 
   for (const field of ['namespaces', 'names'] as const) {
     const excluded = entry[field]?.excluded;
     for (const pattern of excluded ? patternsOf(excluded) : []) {
-      if (known[field].has(pattern) || namesMatching(pattern, known[field]).length > 0) continue;
+      if (known[field].has(pattern) || matchesSome(pattern, known[field])) continue;
       const cause = `spec.allow[${entry.grant.entry}].${field}: ${quote(`-${pattern}`)} excludes no Service or pod`;
       const allowed = [...known[field]].filter((name) => entry[field] && matchesPatterns(entry[field], name));
       const meant = closest(pattern.replaceAll('*', ''), allowed);

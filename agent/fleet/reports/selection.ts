@@ -1,5 +1,5 @@
 import { poolOf } from '../../model/objects.ts';
-import { namesMatching } from '../../model/patterns.ts';
+import { matchesSome } from '../../model/patterns.ts';
 import { Fatal } from '../../util/errors.ts';
 import { didYouMean } from '../../util/spelling.ts';
 import { printable, quote } from '../../util/text.ts';
@@ -19,10 +19,10 @@ export function checkSelection(selected: readonly NodeState[], view: FleetView, 
   if (included.length === 0)
     throw new Fatal(`--pool only excludes, so it selects no node; write ${quote(['*', ...pool].join(','))}`, 2);
   const found = new Set(selected.flatMap(({ pool, report }) => [pool ?? [], report?.pool || []].flat()));
-  const unmatched = included.find((entry) => namesMatching(entry, found).length === 0);
+  const unmatched = included.find((entry) => !matchesSome(entry, found));
   if (unmatched === undefined) return;
   const pools = new Set([...view.nodes.values()].flatMap((node) => poolOf(node, poolLabel) ?? []));
-  if (namesMatching(unmatched, pools).length > 0) {
+  if (matchesSome(unmatched, pools)) {
     // Its pools exist, and other entries exclude them.
     if (selected.length > 0) return;
     throw new Fatal(`no node is in a pool that matches ${quote(pool.join(','))}; exclude fewer pools`, 2);

@@ -57,6 +57,10 @@ export function reportedFlags(settings: PolicySettings): ReportedFlags {
 }
 
 export function countBackends({ backends }: Enforced): BackendCounts {
-  const services = [...backends.values()];
-  return { fallenBack: countWith(services, 'fallenBack', true), noBackend: countWith(services, 'empty', true) };
+  const counts = { fallenBack: 0, noBackend: 0 };
+  for (const { fallenBack, empty } of backends.values()) {
+    counts.fallenBack += Number(fallenBack);
+    counts.noBackend += Number(empty);
+  }
+  return counts;
 }
