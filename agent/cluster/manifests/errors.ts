@@ -2,6 +2,8 @@ import { codeOf, messageOf } from '../../util/errors.ts';
 
 const SYSTEM_ERRORS: Readonly<Record<string, string>> = {
   ENOENT: 'there is no such file or folder; check the path',
+  ENOTDIR: 'a part of the path is a file, not a folder; check the path',
+  ELOOP: 'it leads through too many symbolic links; look for a symbolic link that loops',
   EACCES: 'permission is denied; make it readable for this user',
 };
 

@@ -1,6 +1,6 @@
 import { type BigIntStats, createReadStream } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 import { codeOf } from '../../util/errors.ts';
 import { Malformed, ManifestError } from './errors.ts';
@@ -8,7 +8,7 @@ import { Malformed, ManifestError } from './errors.ts';
 export interface ManifestFiles {
   /** In the order in which they are read. Symbolic links are followed. */
   readonly files: Map<string, BigIntStats>;
-  /** Where a change to them would show. */
+  /** Where a change to them would show, by absolute path. */
   readonly folders: Map<string, BigIntStats>;
 }
 
@@ -25,11 +25,12 @@ export async function listManifests(path: string): Promise<ManifestFiles> {
     if (stats.isDirectory()) await walk(path, stats, 0, listing);
     else {
       listing.files.set(path, stats);
-      listing.folders.set(dirname(path), await stat(dirname(path), { bigint: true }));
+      listing.folders.set(resolve(dirname(path)), await stat(dirname(path), { bigint: true }));
     }
     return listing;
   } catch (error) {
-    throw new ManifestError(path, error);
+    // A system error says which entry of the folder it is about.
+    throw new ManifestError(error instanceof Error && 'path' in error ? String(error.path) : path, error);
   }
 }
 
@@ -37,19 +38,23 @@ async function walk(folder: string, stats: BigIntStats, depth: number, listing: 
   if (depth > MAX_FOLDER_DEPTH) {
     throw new Malformed(`folders nest more than ${MAX_FOLDER_DEPTH} deep`, 'look for a symbolic link that loops');
   }
-  listing.folders.set(folder, stats);
   // Hidden names are editors' drafts, and the folders behind a ConfigMap's links.
-  for (const name of (await readdir(folder)).filter((name) => !name.startsWith('.')).sort()) {
+  const names = (await readdir(folder)).filter((name) => !name.startsWith('.'));
+  listing.folders.set(resolve(folder), stats);
+  for (const name of names.sort()) {
     const path = join(folder, name);
-    const child = await stat(path, { bigint: true }).catch((error) => {
-      if (codeOf(error) !== 'ENOENT') throw error;
-    });
-    if (child?.isDirectory() && name !== 'lost+found') await walk(path, child, depth + 1, listing);
+    const child = await stat(path, { bigint: true }).catch(skipIfGone);
+    if (child?.isDirectory() && name !== 'lost+found') await walk(path, child, depth + 1, listing).catch(skipIfGone);
     else if (child?.isFile() && MANIFEST_NAME.test(name)) listing.files.set(path, child);
     if (listing.files.size + listing.folders.size > MAX_FILES) {
       throw new Malformed(`it holds more than ${MAX_FILES} manifests and folders`, 'name a smaller folder');
     }
   }
+}
+
+/** What a folder has just listed may be deleted, or replaced, before it is looked at. */
+function skipIfGone(error: unknown): undefined {
+  if (codeOf(error) !== 'ENOENT' && codeOf(error) !== 'ENOTDIR') throw error;
 }
 
 /** Stops at the size limit, since a pipe does not tell its size. */

@@ -3,6 +3,7 @@ import { type Diagnostic, describeDiagnostic } from '../../model/diagnostics.ts'
 import { bareNode, keyOf, type Node, poolOf } from '../../model/objects.ts';
 import { matchesPatterns, parsePatterns } from '../../model/patterns.ts';
 import type { Needs } from '../../model/resources.ts';
+import { type Clock, systemClock } from '../../util/clock.ts';
 import { groupBy } from '../../util/collections.ts';
 import { messageOf } from '../../util/errors.ts';
 import { LogOnce } from '../../util/log-once.ts';
@@ -33,6 +34,7 @@ export class ManifestSource implements Source {
   complete = false;
   failing = false;
   readonly #path: string;
+  readonly #watcher: ManifestWatcher;
   readonly #context: SourceContext;
   readonly #errors = new LogOnce((message) => this.#context.log.error({ resource: 'manifests' }, message));
   readonly #warnings = new LogOnce((message) => this.#context.log.warn(message));
@@ -40,8 +42,9 @@ export class ManifestSource implements Source {
   #nodes: readonly Node[] = [];
   #needs: Needs | undefined;
 
-  constructor(path: string, context: SourceContext) {
+  constructor(path: string, context: SourceContext, clock: Clock = systemClock) {
     this.#path = path;
+    this.#watcher = new ManifestWatcher(path, clock);
     this.#context = context;
   }
 
@@ -55,31 +58,30 @@ export class ManifestSource implements Source {
   }
 
   async run(signal: AbortSignal): Promise<void> {
-    const watcher = new ManifestWatcher(this.#path);
     while (!signal.aborted) {
-      await this.#refresh(watcher, signal).catch((error) => this.#report('', messageOf(error)));
-      await watcher.mayHaveChanged(signal);
+      await this.#refresh(signal).catch((error) => this.#report('', messageOf(error)));
+      await this.#watcher.mayHaveChanged(signal);
     }
-    watcher.close();
+    this.#watcher.close();
   }
 
-  async #refresh(watcher: ManifestWatcher, signal: AbortSignal): Promise<void> {
-    const listing = await watcher.settled(signal);
+  async #refresh(signal: AbortSignal): Promise<void> {
+    const listing = await this.#watcher.settled(signal);
     const files = new Map<string, FileState>();
-    let changed = listing.files.size !== this.#files.size;
+    let changed = !this.complete || listing.files.size !== this.#files.size;
     for (const [file, stats] of listing.files) {
       const known = this.#files.get(file);
       const version = versionOf(stats);
       changed ||= known?.version !== version;
       files.set(file, known?.version === version ? known : await this.#read(file, version, known));
     }
-    if (signal.aborted || (changed && !(await watcher.stillCurrent(listing)))) return;
+    if (signal.aborted || (changed && !(await this.#watcher.stillCurrent(listing)))) return;
     const topics = ['', ...this.#files.keys(), ...files.keys()];
     this.#files = files;
 
     const readable = [...files.values()].every(({ error }) => error === undefined);
     // At the start a broken file has no last good state, and the others alone would be a partial view.
-    if (this.complete ? changed : readable) this.#store();
+    if (changed && (this.complete || readable)) this.#store();
     for (const file of topics) this.#report(file, files.get(file)?.error);
     if (!readable || !this.failing) return;
     this.failing = false;

@@ -1,6 +1,7 @@
 // Tells when manifests have changed and are no longer being written. Polling finds every change; inotify only makes it prompt.
 import { type BigIntStats, type FSWatcher, watch } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
+import type { Clock } from '../../util/clock.ts';
 import { sleep, Wakeup } from '../../util/wait.ts';
 import { listManifests, type ManifestFiles } from './files.ts';
 
@@ -12,29 +13,38 @@ const SETTLE_MS = 1000;
 /** Files that keep changing are read anyway. */
 const MAX_SETTLE_MS = 10_000;
 
+/** A path that could not be listed has no files. It may be in the middle of a save, so it too is left to settle. */
+interface Listing extends ManifestFiles {
+  readonly error?: unknown;
+}
+
 export class ManifestWatcher {
   readonly #path: string;
-  readonly #wakeup = new Wakeup();
+  readonly #clock: Clock;
+  readonly #wakeup: Wakeup;
   readonly #watchers = new Map<string, FSWatcher>();
   /** Files that were written under their own name, not renamed into place. */
   readonly #written = new Set<string>();
   #last: ManifestFiles | undefined;
 
-  constructor(path: string) {
+  constructor(path: string, clock: Clock) {
     this.#path = path;
+    this.#clock = clock;
+    this.#wakeup = new Wakeup(clock);
   }
 
   /** Lists the files once they have stopped changing. A rename or a swapped link is atomic, and needs no wait. */
   async settled(signal: AbortSignal): Promise<ManifestFiles> {
-    const deadline = performance.now() + MAX_SETTLE_MS;
+    const deadline = this.#clock.now() + MAX_SETTLE_MS;
     let listing = await this.#list();
     let busy = this.#looksUnfinished(listing);
-    while (busy && !signal.aborted && performance.now() < deadline) {
+    while (busy && !signal.aborted && this.#clock.now() < deadline) {
       const before = listing;
-      await sleep(SETTLE_MS, signal);
+      await sleep(SETTLE_MS, signal, this.#clock);
       listing = await this.#list();
       busy = !sameFiles(before, listing);
     }
+    if (listing.error !== undefined) throw listing.error;
     this.#written.clear();
     this.#last = listing;
     return listing;
@@ -49,30 +59,39 @@ export class ManifestWatcher {
 
   async mayHaveChanged(signal: AbortSignal): Promise<void> {
     await this.#wakeup.wait(signal, POLL_MS);
-    await sleep(GATHER_MS, signal);
+    await sleep(GATHER_MS, signal, this.#clock);
   }
 
   close(): void {
     this.#follow(new Map());
   }
 
-  async #list(): Promise<ManifestFiles> {
-    const listing = await listManifests(this.#path);
-    this.#follow(listing.folders);
-    return listing;
+  async #list(): Promise<Listing> {
+    try {
+      const listing = await listManifests(this.#path);
+      this.#follow(listing.folders);
+      return listing;
+    } catch (error) {
+      return { files: new Map(), folders: new Map(), error };
+    }
   }
 
   #looksUnfinished({ files }: ManifestFiles): boolean {
-    if (this.#last === undefined) {
+    const last = this.#last;
+    if (last === undefined) {
       return [...files.values()].some(({ mtimeMs }) => Math.abs(Date.now() - Number(mtimeMs)) < SETTLE_MS / 4);
     }
-    for (const [file, before] of this.#last.files) {
+    for (const [file, before] of last.files) {
       const now = files.get(file);
       // Some editors move a file away before they write the new one.
       if (now === undefined) return true;
       if (identityOf(now) === identityOf(before) && versionOf(now) !== versionOf(before)) return true;
     }
-    return [...files.keys()].some((file) => this.#written.has(join(file)));
+    return [...files].some(([file, { size }]) => {
+      const path = resolve(file);
+      // No write shows before the first byte, or in a folder that was not yet watched.
+      return this.#written.has(path) || (!last.files.has(file) && (size === 0n || !last.folders.has(dirname(path))));
+    });
   }
 
   #follow(folders: ManifestFiles['folders']): void {
@@ -106,8 +125,8 @@ export function versionOf(stats: BigIntStats): string {
   return `${identityOf(stats)}:${stats.size}:${stats.ctimeNs}`;
 }
 
-function sameFiles(a: ManifestFiles, b: ManifestFiles): boolean {
+function sameFiles(a: Listing, b: Listing): boolean {
   const print = ({ files }: ManifestFiles): string =>
     [...files].map(([file, stats]) => `${file} ${versionOf(stats)}`).join();
-  return print(a) === print(b);
+  return String(a.error) === String(b.error) && print(a) === print(b);
 }
