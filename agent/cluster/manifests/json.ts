@@ -1,7 +1,8 @@
 // JSON does not go through the YAML parser, which is far slower and needs far more memory.
 import { createScanner, printParseErrorCode, visit } from 'jsonc-parser';
+import type { Path } from '../../util/json.ts';
 import { lineAt, Malformed } from './errors.ts';
-import { MAX_NESTING, MAX_YAML_DOCUMENT, NO_SUCH_COMMENTS, type ParsedDocument, type Path, tooDeep } from './yaml.ts';
+import { MAX_NESTING, MAX_YAML_DOCUMENT, NO_SUCH_COMMENTS, type ParsedDocument, tooDeep } from './yaml.ts';
 
 /** What may follow a JSON value: comments, and then another value, a YAML separator or nothing. */
 const CONTINUES = /^\s*(?:[{[]|---|\.\.\.|$)/;

@@ -3,7 +3,7 @@ import { legacyHookDecode } from '@exodus/bytes/encoding-lite.js';
 import { distance } from 'fastest-levenshtein';
 import * as v from 'valibot';
 import type { Diagnostic } from '../../model/diagnostics.ts';
-import { at, formatPath, isMapping } from '../../util/json.ts';
+import { at, formatPath, isMapping, type Path, pathOfIssue } from '../../util/json.ts';
 import { quote } from '../../util/text.ts';
 import { KIND_NAMES, KINDS, type KindName, type ObjectOf } from '../kinds.ts';
 import { lineAt, Malformed, ManifestError } from './errors.ts';
@@ -11,7 +11,7 @@ import { jsonDocuments } from './json.ts';
 import { BEARS_ON_PORTS, POD_WORDS } from './relevance.ts';
 import type { Repeat } from './repeats.ts';
 import { SCHEMAS } from './schemas.ts';
-import { type ParsedDocument, type Path, yamlDocuments } from './yaml.ts';
+import { type ParsedDocument, yamlDocuments } from './yaml.ts';
 
 /** What to do with the objects of one kind. Kinds that nobody asks for are skipped unchecked. */
 export interface Handler {
@@ -202,7 +202,7 @@ function visit(
   throw refuse(
     `in ${name ? `${kind} ${name}` : `this ${kind}`}, ${describeIssue(issue)}`,
     issue.message,
-    ...pathOf(issue),
+    ...pathOfIssue(issue),
   );
 }
 
@@ -211,14 +211,10 @@ function groupOf(path: string): string {
 }
 
 export function describeIssue(issue: v.BaseIssue<unknown>): string {
-  const field = formatPath(pathOf(issue)).replace(/^\./, '');
+  const field = formatPath(pathOfIssue(issue)).replace(/^\./, '');
   const last = issue.path?.at(-1);
   if (last?.value === undefined) return `${field} is missing`;
   return last.origin === 'key' ? `${field} is no field` : `${field} is ${describeValue(last.value)}`;
-}
-
-function pathOf(issue: v.BaseIssue<unknown>): Path {
-  return (issue.path ?? []).map(({ key }) => (typeof key === 'number' ? key : String(key)));
 }
 
 function describeValue(value: unknown): string {

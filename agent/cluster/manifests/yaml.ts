@@ -14,6 +14,7 @@ import {
   type ScalarTag,
 } from 'yaml';
 import { messageOf } from '../../util/errors.ts';
+import type { Path } from '../../util/json.ts';
 import { quote } from '../../util/text.ts';
 import { lineAt, Malformed } from './errors.ts';
 import { type Override, overridesIn, type Repeat, repeatIn } from './repeats.ts';
@@ -25,8 +26,6 @@ const MAX_YAML_TOKENS = 1_000_000;
 export const MAX_NESTING = 100;
 const MAX_ALIASES = 1000;
 const MAX_ALIASED_VALUES = 100_000;
-
-export type Path = readonly (string | number)[];
 
 export interface ParsedDocument {
   readonly value: unknown;

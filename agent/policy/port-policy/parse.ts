@@ -6,7 +6,7 @@ import type { Node, PortPolicy } from '../../model/objects.ts';
 import { matchesPatterns, type Patterns } from '../../model/patterns.ts';
 import type { Ports } from '../../model/ports.ts';
 import { cached } from '../../util/collections.ts';
-import { formatPath } from '../../util/json.ts';
+import { formatPath, pathOfIssue } from '../../util/json.ts';
 import { count, quote } from '../../util/text.ts';
 import { matchesSelector, type Selector } from '../annotations/selector.ts';
 import { EntrySchema, NodeSelectorSchema, PoolsSchema, SpecSchema } from './schema.ts';
@@ -44,7 +44,7 @@ function parse(policy: PortPolicy): ParsedPolicy {
     if (result.success) return result.output;
     const [issue] = result.issues;
     const cause = `${describeIssue(issue)}, so ${voids} allows nothing`;
-    const subject = path + formatPath(issue.path?.map(({ key }) => (typeof key === 'number' ? key : `${key}`)) ?? []);
+    const subject = path + formatPath(pathOfIssue(issue));
     problems.push({ severity: 'error', code: 'invalid_policy', object: policy, subject, cause, fix: issue.message });
     return undefined;
   };
