@@ -175,8 +175,10 @@ describe.each(KUBE_PROXY_MODES)('beside kube-proxy in %s mode', async (mode) => 
     await guest.configure(borrowed.map(({ address }) => `address add ${address} dev lo`));
     onTestFinished(() => guest.configure(borrowed.map(({ address }) => `address delete ${address} dev lo`)));
     const arrivals = await countArrivals(app, `udp dport ${ECHO_PORT}`);
-    const send = ({ family, address }) =>
-      guest.ask(edge.addresses[family], 30080, { ...UDP, sourceAddress: address, timeoutMs: 200 });
+    // Every host counts its source ports from the same start. With the pod's port too, the two would share one flow.
+    let sourcePort = 20000;
+    const send = ({ family, address: sourceAddress }) =>
+      guest.ask(edge.addresses[family], 30080, { ...UDP, sourceAddress, sourcePort: sourcePort++, timeoutMs: 200 });
 
     await Promise.all(borrowed.map(send));
     expect(await arrivals()).toBe(0);
