@@ -87,6 +87,11 @@ const MOMENTS = Array.from({ length: 16 }, (_, index) => index + 1);
 test.each([
   ['a subfolder is removed', { begin: () => remove('site/more') }, ['a b', 'a']],
   [
+    'a subfolder is removed from a folder with no manifests',
+    { setUp: () => mkdirSync(at('site/more'), { recursive: true }), begin: () => remove('site/more') },
+    [''],
+  ],
+  [
     'a subfolder gives way to a file',
     {
       begin() {
@@ -158,6 +163,11 @@ test.each([
     'a link in it leads to itself',
     () => link('site/more/c.yaml', 'c.yaml'),
     'site/more/c.yaml: it leads through too many symbolic links; look for a symbolic link that loops',
+  ],
+  [
+    'a link in it leads through a file',
+    () => link('site/more/b.yaml', '../a.yaml/b.yaml'),
+    'site/more/b.yaml: a part of the path is a file, not a folder; check the path',
   ],
 ])('when %s, one error names the path at fault and nothing changes', async (_what, begin, message) => {
   const errors = [`${message} (its last good state stays)`];

@@ -38,23 +38,19 @@ async function walk(folder: string, stats: BigIntStats, depth: number, listing: 
   if (depth > MAX_FOLDER_DEPTH) {
     throw new Malformed(`folders nest more than ${MAX_FOLDER_DEPTH} deep`, 'look for a symbolic link that loops');
   }
-  // Hidden names are editors' drafts, and the folders behind a ConfigMap's links.
-  const names = (await readdir(folder)).filter((name) => !name.startsWith('.'));
   listing.folders.set(resolve(folder), stats);
-  for (const name of names.sort()) {
+  // Hidden names are editors' drafts, and the folders behind a ConfigMap's links.
+  for (const name of (await readdir(folder)).filter((name) => !name.startsWith('.')).sort()) {
     const path = join(folder, name);
-    const child = await stat(path, { bigint: true }).catch(skipIfGone);
-    if (child?.isDirectory() && name !== 'lost+found') await walk(path, child, depth + 1, listing).catch(skipIfGone);
+    const child = await stat(path, { bigint: true }).catch((error) => {
+      if (codeOf(error) !== 'ENOENT') throw error;
+    });
+    if (child?.isDirectory() && name !== 'lost+found') await walk(path, child, depth + 1, listing);
     else if (child?.isFile() && MANIFEST_NAME.test(name)) listing.files.set(path, child);
     if (listing.files.size + listing.folders.size > MAX_FILES) {
       throw new Malformed(`it holds more than ${MAX_FILES} manifests and folders`, 'name a smaller folder');
     }
   }
-}
-
-/** What a folder has just listed may be deleted, or replaced, before it is looked at. */
-function skipIfGone(error: unknown): undefined {
-  if (codeOf(error) !== 'ENOENT' && codeOf(error) !== 'ENOTDIR') throw error;
 }
 
 /** Stops at the size limit, since a pipe does not tell its size. */

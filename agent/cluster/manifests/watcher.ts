@@ -76,11 +76,12 @@ export class ManifestWatcher {
     }
   }
 
-  #looksUnfinished({ files }: ManifestFiles): boolean {
+  #looksUnfinished({ files, error }: Listing): boolean {
     const last = this.#last;
     if (last === undefined) {
       return [...files.values()].some(({ mtimeMs }) => Math.abs(Date.now() - Number(mtimeMs)) < SETTLE_MS / 4);
     }
+    if (error !== undefined) return true;
     for (const [file, before] of last.files) {
       const now = files.get(file);
       // Some editors move a file away before they write the new one.
